@@ -17,6 +17,7 @@ FIRST_BLOCKS, MOST_BLOCKS = 5, 499
 #: About a tenth of a second's work for the simulator.
 WARP_INSTRUCTIONS = 500_000
 #: A launch this short runs whole if others follow it, since they may take indices from it.
+#: Where a fault shows that they do, it may be ten times as long.
 WHOLE_INSTRUCTIONS = 2_000_000
 
 
@@ -28,10 +29,11 @@ def _sample(launch: replay.Launcher) -> list[Report]:
         # A sample of a sort leaves indices unwritten. The second run must do without the fault.
         reports, is_valid = list(simulator.take_report()["kernels"]), False
     sampled = [report for report in reports if "sampled" in report]
+    longest = WHOLE_INSTRUCTIONS * (1 if is_valid else 10)
     whole = ",".join(
         report["name"]
         for report in sampled[:-1]
-        if report["sampled"]["warp_instructions"]["total"] <= WHOLE_INSTRUCTIONS
+        if report["sampled"]["warp_instructions"]["total"] <= longest
     )
     work = sum(report["warp_instructions"]["total"] for report in sampled)
     blocks = min(FIRST_BLOCKS * WARP_INSTRUCTIONS // work, MOST_BLOCKS) if work else 0

@@ -26,7 +26,7 @@ def view(number, *shape, layout=torch.contiguous_format):
 
 class Graphs(unittest.TestCase):
     def test_some_meet_the_limits(self):
-        pattern = "^(add_rms_norm|cross_entropy|group_norm|embedding)$"
+        pattern = "^(add_rms_norm|cross_entropy|group_norm|embedding|mixture_of_experts)$"
         args = SimpleNamespace(pattern=pattern, check=False, cache=FOLDER, dump=FOLDER, chart=None)
         self.assertEqual(command.run(args), [])
         self.assertIn("triton_red_fused", (FOLDER / "group_norm.inductor.txt").read_text())

@@ -86,10 +86,12 @@ report, _ = check(draw((1, 128256), "f32"), "f32", 1, k=50, descending=True)
 assert len(report["kernels"]) == 2
 assert sum(b["read"] for k in report["kernels"] for b in k["buffers"]) < 1.05 * 4 * 128256
 
-# Radix passes, on one word and on two.
-check(draw((2, 9000), "f32"), "f32", 1, descending=True)
-check(draw((4200, 2), "bf16"), "bf16", 0, k=2000)
-check(draw((4100,), "i64"), "i64", 0)
+# Rows of a few tiles are merged in one launch. With no bound, they take radix passes.
+for dynamic in False, True:
+    for shape, element in ((2, 9000), "f32"), ((1, 4100), "i64"):
+        report, _ = check(draw(shape, element), element, 1, descending=True, dynamic=dynamic)
+        assert (len(report["kernels"]) == 2) != dynamic
+    check(draw((4200, 2), "bf16"), "bf16", 0, k=2000, dynamic=dynamic)
 
 # One program has both ways for a dynamic length.
 for shape in (3, 10), (2, 4097):
@@ -109,6 +111,21 @@ func.func @route(%logits: !all) -> (!few, tensor<100x6xi32>) {
 }"""
 logits = np.random.default_rng(0).permuted(np.tile(np.arange(64) / 8, (100, 1)), axis=1)
 assert len(harness.run(ROUTER, [np.float32(logits)]).report["kernels"]) == 1
+
+# Its choices, sorted by expert. 300 experts need a key of two bytes.
+DISPATCH = """
+!list = tensor<4200xi64>
+func.func @dispatch(%scores: tensor<2100x300xi8>) -> (!list, !list) {
+  %top:2 = fusion.top_k %scores dim 1 : tensor<2100x300xi8> to tensor<2100x2xi8>, tensor<2100x2xi64>
+  %chosen = fusion.reshape %top#1 : tensor<2100x2xi64> to !list
+  %experts, %order = fusion.sort %chosen dim 0 : !list, !list
+  return %experts, %order : !list, !list
+}"""
+scores = draw((2100, 300), "i8")
+chosen = expect(scores, 1, descending=True)[:, :2].flatten()
+experts, order = harness.run(DISPATCH, [scores], [np.int64, np.int64]).outputs
+np.testing.assert_array_equal(order, np.argsort(chosen, kind="stable"))
+np.testing.assert_array_equal(experts, chosen[order])
 
 # Top-k, then top-p, then one draw by the largest ratio to some noise.
 SAMPLER = """

@@ -10,6 +10,7 @@
 //   a row that fits on chip   `fusion.sort_words`
 //   a few of a long row       the least k of each chunk, and then of those
 //   the same, of many rows    the k groups with the least minima hold them all
+//   a row of few tiles        sort each, and count the lesser numbers in all
 //   any other                 a radix pass for each byte of the key
 //
 //===----------------------------------------------------------------------===//
@@ -18,6 +19,7 @@
 #include "Dialect/Fusion/Transforms/Simplify.h"
 #include "Dialect/Fusion/Transforms/TensorBuilder.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -33,6 +35,11 @@ static constexpr int64_t kDigitBits = 8;
 /// k of them. That pays from so many elements, and so many groups for each.
 static constexpr int64_t kMinGrouped = 1 << 23, kGroupsPerKept = 16,
                          kGroup = 32;
+/// A radix pass takes as long as searching so many tiles for each number, and
+/// as long for fewer numbers than fill the device.
+static constexpr int64_t kSearchesPerPass = 4, kMinPassed = 1 << 20;
+/// Shorter tiles are sorted sooner, which pays while the searches are few.
+static constexpr int64_t kShortTile = kTile / 4;
 static constexpr int64_t kIndexed = ShapedType::kDynamic;
 
 namespace {
@@ -62,6 +69,8 @@ private:
   Values findLeast(const Values &words, Expr k, Finish finish,
                    bool mayThin = true);
   Values sortByRadix(Values words, Finish finish);
+  Values sortByMerging(const Values &words, int64_t tile, Finish finish);
+  Values sortLong(const Values &words, Finish finish);
   Values keepLeastGroups(const Values &words, Expr k);
 
   Values split(const Values &words, int64_t length);
@@ -69,6 +78,9 @@ private:
   Value getDigits(const Values &words);
   Value countDigits(const Values &words, Value tiles);
   Value findPlaces(const Values &sorted, Value counts);
+  Value isLess(const Values &x, const Values &y);
+  Value countLesser(const Values &sorted, int64_t tile);
+  Values move(const Values &values, Value places, ArrayRef<Expr> shape);
 
   Operation *op;
   Request request;
@@ -83,11 +95,29 @@ static Values map(const Values &values, function_ref<Value(Value)> apply) {
   return llvm::map_to_vector<2>(values, apply);
 }
 
+/// Returns a number that `x` is below, if its elements are positions. The
+/// experts that a router chose are, and so need only a short key.
+static std::optional<int64_t> boundPositions(Value x, SizeAnalysis &sizes) {
+  while (isa_and_present<ReshapeOp, PermuteOp, SliceOp, tensor::CastOp>(
+      x.getDefiningOp()))
+    x = x.getDefiningOp()->getOperand(0);
+  Operation *op = x.getDefiningOp();
+  if (!isa_and_present<SortOp, TopKOp>(op) || x != op->getResult(1))
+    return std::nullopt;
+  int64_t dim = op->getAttrOfType<IntegerAttr>("dim").getInt();
+  return sizes.getShape(op->getOperand(0))[dim].getRange().hi;
+}
+
 Sorter::Sorter(Operation *op, Request request, SizeAnalysis &sizes)
     : op(op), request(request), b(op, sizes),
       element(getElementTypeOrSelf(request.input)),
       real(dyn_cast<FloatType>(element)),
       keyBits(std::max(element.getIntOrFloatBitWidth(), 8U)) {
+  if (std::optional<int64_t> bound = boundPositions(request.input, sizes)) {
+    this->request.isUnsigned = true;
+    while (keyBits > kDigitBits && *bound <= int64_t{1} << keyBits / 2)
+      keyBits /= 2;
+  }
   int64_t length = std::clamp<int64_t>(
       sizes.getShape(request.input)[request.dim].getRange().hi, 2, kMaxSorted);
   tailBits = llvm::Log2_64_Ceil(length) + (real ? 1 : 0);
@@ -165,7 +195,7 @@ Values Sorter::decode(const Values &words) {
         bits, b.apply<arith::ShLIOp>(b.resizeElements(words.back(), keyBits),
                                      keyBits - 1));
   Value values = real ? b.convert<arith::BitcastOp>(bits, element)
-                      : b.convert<arith::TruncIOp>(bits, element);
+                      : b.resizeElements(bits, element.getIntOrFloatBitWidth());
   return {values,
           b.convert<arith::ExtUIOp>(getPositions(words),
                                     getElementTypeOrSelf(op->getResult(1)))};
@@ -179,6 +209,14 @@ Values Sorter::split(const Values &words, int64_t length) {
   return map(words, [&](Value word) {
     return b.split(word, 1, b.getSize(length),
                    b.getIntegerAttr(b.getIntegerType(wordBits), -1));
+  });
+}
+
+/// Stores each of `values` at its place in a matrix of `shape`.
+Values Sorter::move(const Values &values, Value places, ArrayRef<Expr> shape) {
+  return map(values, [&](Value x) {
+    return b.scatter(x, b.empty(shape, getElementTypeOrSelf(x)), places,
+                     {0, kIndexed}, ScatterMode::Unique);
   });
 }
 
@@ -243,16 +281,66 @@ Values Sorter::sortByRadix(Values words, Finish finish) {
   for (int64_t done = kDigitBits;; done += kDigitBits) {
     words = sortOnChip(words, 2, b.getSize(kTile));
     Value places = findPlaces(words, counts);
-    auto move = [&](Value x) {
-      return b.scatter(x, b.empty(shape, getElementTypeOrSelf(x)), places,
-                       {0, kIndexed}, ScatterMode::Unique);
-    };
     if (done == keyBits)
-      return map(finish(words), move);
+      return move(finish(words), places, shape);
     words = rotateRight(words, kDigitBits);
     counts = countDigits(words, b.apply<arith::DivUIOp>(places, kTile));
-    words = split(map(words, move), kTile);
+    words = split(move(words, places, shape), kTile);
   }
+}
+
+//===----------------------------------------------------------------------===//
+// Merging
+//===----------------------------------------------------------------------===//
+
+Value Sorter::isLess(const Values &x, const Values &y) {
+  Value last = b.compare(ult, x.back(), y.back());
+  return x.size() == 1 ? last
+                       : b.select(b.compare(eq, x[0], y[0]), last,
+                                  b.compare(ult, x[0], y[0]));
+}
+
+/// Returns how many numbers of its row are less than each of some sorted tiles,
+/// by a binary search of every tile.
+Value Sorter::countLesser(const Values &sorted, int64_t tile) {
+  Shape pairs = b.getShape(sorted[0]);
+  pairs.push_back(pairs[1]);
+  Values own = map(
+      sorted, [&](Value word) { return b.broadcast(word, pairs, {0, 1, 2}); });
+  Value count = b.fill(pairs, b.getI32IntegerAttr(0));
+  auto tryMore = [&](int64_t more) {
+    Value last = b.apply<arith::AddIOp>(count, more - 1);
+    Values found = map(sorted, [&](Value word) {
+      return b.gather(word, last, {0, 3, kIndexed});
+    });
+    count = b.select(isLess(found, own), b.apply<arith::AddIOp>(count, more),
+                     count);
+  };
+  for (int64_t more = tile / 2; more > 0; more /= 2)
+    tryMore(more);
+  tryMore(1);
+  return b.reduce(CombinerKind::Add, count, 3);
+}
+
+/// Every number is less than the padding, which so lands past the end.
+Values Sorter::sortByMerging(const Values &words, int64_t tile, Finish finish) {
+  Values sorted =
+      map(sortOnChip(split(words, tile), 2, b.getSize(tile)), [&](Value word) {
+        return b.define(BoundaryOp::create(b, word), b.getShape(word));
+      });
+  return move(finish(sorted), countLesser(sorted, tile), b.getShape(words[0]));
+}
+
+Values Sorter::sortLong(const Values &words, Finish finish) {
+  Shape shape = b.getShape(words[0]);
+  int64_t length = std::min(shape[1].getRange().hi, kMaxSorted);
+  double numbers = static_cast<double>(estimate(shape[0])) * length,
+         perPass = kSearchesPerPass * std::max<double>(numbers, kMinPassed);
+  if (numbers * length / kShortTile <= perPass)
+    return sortByMerging(words, kShortTile, finish);
+  if (numbers * length / kTile <= perPass * keyBits / kDigitBits)
+    return sortByMerging(words, kTile, finish);
+  return sortByRadix(words, finish);
 }
 
 //===----------------------------------------------------------------------===//
@@ -281,8 +369,8 @@ Values Sorter::findLeast(const Values &words, Expr k, Finish finish,
       return b.pad(x, 1, k, b.getZeroAttr(getElementTypeOrSelf(x)));
     });
   };
-  auto sortLong = [&](const Values &rows) {
-    return map(sortByRadix(rows, finish),
+  auto sortWhole = [&](const Values &rows) {
+    return map(sortLong(rows, finish),
                [&](Value x) { return b.take(x, 1, k); });
   };
   // Of a row that has no bound, no number of rounds need leave few enough.
@@ -293,7 +381,7 @@ Values Sorter::findLeast(const Values &words, Expr k, Finish finish,
   };
   return mayThin && k.getRange().hi <= kMostKept
              ? b.branch(length, kTile, words, sortShort, thinOut)
-             : b.branch(length, kTile, words, sortShort, sortLong);
+             : b.branch(length, kTile, words, sortShort, sortWhole);
 }
 
 /// Returns, of each row, the k groups whose least numbers are least.
@@ -351,7 +439,9 @@ static void expand(Op op, bool isDescending, SizeAnalysis &sizes) {
 }
 
 void fusion::expandSorts(func::FuncOp entry, SizeAnalysis &sizes) {
-  for (Operation &op : entry.front()) {
+  // The last comes first, so that each sees the sorts that feed it.
+  for (Operation *op : llvm::to_vector(
+           llvm::make_pointer_range(llvm::reverse(entry.front())))) {
     if (auto sort = dyn_cast<SortOp>(op))
       expand(sort, sort.getDescending(), sizes);
     else if (auto top = dyn_cast<TopKOp>(op))
