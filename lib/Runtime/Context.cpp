@@ -76,7 +76,7 @@ void FusionContext::resetState(CUstream stream) {
       if (state.is_state && done.insert(state.name).second)
         device.driver.check(
             device.write(loaded.getWeight(state, weights.get()),
-                         weights ? weights->read(state) : std::span<uint8_t>(),
+                         weights ? weights->find(state) : std::span<uint8_t>(),
                          getBytes(state), stream),
             "reset ", describeWeight(state));
 }

@@ -122,19 +122,34 @@ CUresult FusionDevice::write(CUdeviceptr address, std::span<const uint8_t> data,
              : driver.MemcpyHtoDAsync(address, data.data(), bytes, stream);
 }
 
+/// A piece of this size is still in the processor's cache when the driver
+/// copies it, so inspecting it costs no second read.
+static constexpr size_t kInspectedBytes = 256 << 10;
+
 CUdeviceptr FusionDevice::upload(std::span<const uint8_t> data, size_t bytes,
-                                 std::string_view what) const {
+                                 std::string_view what,
+                                 const Inspector &inspect) const {
   if (bytes == 0)
     return 0;
   CUdeviceptr address = 0;
   driver.check(driver.MemAlloc(&address, bytes), "allocate ", bytes,
                " bytes for ", what);
-  CUresult result = write(address, data, bytes, uploadStream);
-  if (result == CUDA_SUCCESS)
-    result = driver.StreamSynchronize(uploadStream);
-  if (result != CUDA_SUCCESS)
+  try {
+    size_t step = inspect ? kInspectedBytes : bytes;
+    for (size_t done = 0; done < bytes; done += step) {
+      std::span piece = data.subspan(done, std::min(step, data.size() - done));
+      if (inspect)
+        inspect(piece);
+      driver.check(write(address + done, piece, std::min(step, bytes - done),
+                         uploadStream),
+                   "upload ", what);
+    }
+    driver.check(driver.StreamSynchronize(uploadStream), "upload ", what);
+  } catch (...) {
+    driver.StreamSynchronize(uploadStream);
     driver.MemFree(address);
-  driver.check(result, "upload ", what);
+    throw;
+  }
   return address;
 }
 

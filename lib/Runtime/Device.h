@@ -41,8 +41,10 @@ struct FusionDevice {
   /// These two need the relaxed capture mode.
   CUmodule loadPTX(const char *ptx) const;
   /// Returns new memory that holds `data` or, if that is empty, `bytes` zeros.
+  /// `inspect` sees each piece of `data` on its way, and may refuse it.
   CUdeviceptr upload(std::span<const uint8_t> data, size_t bytes,
-                     std::string_view what) const;
+                     std::string_view what,
+                     const fusion::runtime::Inspector &inspect = nullptr) const;
   /// Enqueues the same for memory that exists.
   CUresult write(CUdeviceptr address, std::span<const uint8_t> data,
                  size_t bytes, CUstream stream) const;

@@ -59,8 +59,9 @@ CUdeviceptr LoadedProgram::getWeight(const WeightT &weight,
   CUdeviceptr &address = weights[weight.name];
   if (!address) {
     Loading loading(device);
-    address = device.upload(file ? file->read(weight) : std::span<uint8_t>(),
-                            getBytes(weight), describeWeight(weight));
+    address = device.upload(file ? file->find(weight) : std::span<uint8_t>(),
+                            getBytes(weight), describeWeight(weight),
+                            file ? file->getChecker(weight) : nullptr);
   }
   return address;
 }

@@ -39,7 +39,9 @@ static bool hasType(const SafeTensorsIndex::Tensor &tensor,
                  kElementTypes[name - kSafeTensorsTypes.begin()].type);
 }
 
-std::string_view Weights::find(const WeightT &weight) const {
+std::span<const uint8_t> Weights::find(const WeightT &weight) const {
+  if (!weight.is_stored)
+    return {};
   auto reject = [&](const auto &...why) {
     fail(FusionErrorInvalidProgram, describeWeight(weight), why...);
   };
@@ -57,12 +59,13 @@ std::string_view Weights::find(const WeightT &weight) const {
     reject(" is damaged in '", path, "': it needs ", bytes,
            " bytes, but has the offsets ", offsets, " in ", index.data.size(),
            " bytes of data");
-  return index.data.substr(offsets[0], bytes);
+  return {reinterpret_cast<const uint8_t *>(index.data.data()) + offsets[0],
+          static_cast<size_t>(bytes)};
 }
 
 /// Adds up words of 64 bits, the last padded with zeros. Unlike a CRC, this
 /// keeps up with memory.
-static uint64_t addWords(std::string_view bytes) {
+static uint64_t addWords(std::span<const uint8_t> bytes) {
   uint64_t sum = 0, last = 0;
   size_t whole = bytes.size() - bytes.size() % sizeof sum;
   for (size_t i = 0; i < whole; i += sizeof sum) {
@@ -70,21 +73,23 @@ static uint64_t addWords(std::string_view bytes) {
     std::memcpy(&word, bytes.data() + i, sizeof word);
     sum += word;
   }
-  bytes.copy(reinterpret_cast<char *>(&last), sizeof last, whole);
+  std::memcpy(&last, bytes.data() + whole, bytes.size() - whole);
   return sum + last;
 }
 
-std::span<const uint8_t> Weights::read(const WeightT &weight) const {
-  if (!weight.is_stored)
-    return {};
-  std::string_view bytes = find(weight);
-  std::string key = "fusion.sum:" + weight.name;
-  if (auto sum = index.metadata.find(key);
-      sum != index.metadata.end() && sum->second != concat(addWords(bytes)))
-    fail(FusionErrorInvalidProgram, describeWeight(weight), " is damaged in '",
-         path,
-         "': its checksum does not match\nnote: if it was changed on "
-         "purpose, drop '",
-         key, "' from the file's metadata");
-  return {reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size()};
+Inspector Weights::getChecker(const WeightT &weight) const {
+  auto stated = index.metadata.find("fusion.sum:" + weight.name);
+  if (!weight.is_stored || stated == index.metadata.end())
+    return nullptr;
+  return [this, &weight, stated, sum = uint64_t{0},
+          left = getBytes(weight)](std::span<const uint8_t> piece) mutable {
+    sum += addWords(piece);
+    left -= std::ssize(piece);
+    if (left == 0 && stated->second != concat(sum))
+      fail(FusionErrorInvalidProgram, describeWeight(weight),
+           " is damaged in '", path,
+           "': its checksum does not match\nnote: if it was changed on "
+           "purpose, drop '",
+           stated->first, "' from the file's metadata");
+  };
 }

@@ -95,6 +95,18 @@ class Export(Case):
         with self.assertRaisesRegex(ValueError, "weight 'bias' is damaged"):
             self.load()(x)
 
+    def test_large_weight_is_checked_in_every_piece(self):
+        model, rows = nn.Embedding(100_003, 3).half(), torch.arange(0, 100_003, 7)
+        self.convert(model, rows)
+        self.same(self.load()(rows), model(rows))
+        whole = self.weights.read_bytes()
+        for at in -600_000, -300_000, -1:
+            damaged = bytearray(whole)
+            damaged[at] ^= 1
+            self.weights.write_bytes(damaged)
+            with self.assertRaisesRegex(ValueError, "weight 'weight' is damaged"):
+                self.load()(rows)
+
     def test_entries_share_weights_and_a_cache(self):
         model = Decoder()
         prompt, token = torch.tensor([3, 1, 4]), torch.tensor([5])
