@@ -7,7 +7,8 @@ mlir_tablegen(TMTensorOps.cpp.inc -gen-op-defs)
 set(nests TensorOpBuilder.cpp Fold.cpp Formula.cpp Nest.cpp Read.cpp Selection.cpp)
 set(ops ControlFlow.cpp Converter.cpp LinalgToFusion.cpp NarrowDoubles.cpp
         StructuredOps.cpp TMTensorOps.cpp TensorOps.cpp)
-set(control NormalizeControlFlow.cpp Slice.cpp SplitControlFlow.cpp)
+set(control FindPlanControl.cpp NormalizeControlFlow.cpp PreparePlanControl.cpp Slice.cpp
+            SplitControlFlow.cpp)
 set(stablehlo Sorts.cpp StableHLOFunctions.cpp StableHLOOps.cpp StableHLOSyntax.cpp
               StableHLOWindows.cpp)
 fusion_add_library(FusionFromLinalg

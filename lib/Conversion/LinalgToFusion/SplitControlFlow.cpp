@@ -1,4 +1,4 @@
-//===- SplitControlFlow.cpp - Loops and branches that run at run time -----===//
+//===- SplitControlFlow.cpp - Cuts an entry into pieces -------------------===//
 //
 // The entry's body is written anew. An op waits until a loop, a branch or the
 // end of its block needs its result, so that each piece is as large as can be,
@@ -9,235 +9,15 @@
 #include "Conversion/LinalgToFusion/SplitControlFlow.h"
 
 #include "Conversion/LinalgToFusion/Converter.h"
+#include "Conversion/LinalgToFusion/PlanControl.h"
 #include "Conversion/LinalgToFusion/Slice.h"
 #include "Dialect/Fusion/IR/Pieces.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
 using namespace mlir::fusion::from_linalg;
-
-using OpSet = DenseSet<Operation *>;
-
-//===----------------------------------------------------------------------===//
-// What runs at run time
-//===----------------------------------------------------------------------===//
-
-/// Up to here, straight code saves more in launches than it costs.
-static constexpr int64_t kMaxStraightOps = 256;
-
-namespace {
-/// What the regions of an op hold.
-struct Contents {
-  explicit Contents(Operation *root);
-
-  int64_t numOps = 0;
-  bool hasTensors = false, hasFusion = false, isHeavy = false;
-};
-} // namespace
-
-Contents::Contents(Operation *root) {
-  root->walk([&](Operation *op) {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    std::optional<APInt> turns =
-        loop ? loop.getStaticTripCount() : std::nullopt;
-    if (op != root && turns && !isUpdateNest(loop))
-      numOps += static_cast<int64_t>(turns->getLimitedValue(kMaxTurns) *
-                                     loop.getBody()->getOperations().size());
-    ++numOps;
-    hasTensors |= llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
-    hasFusion |= isa_and_present<FusionDialect>(op->getDialect());
-    auto structured = dyn_cast<linalg::LinalgOp>(op);
-    isHeavy |= isa<func::CallOp>(op) ||
-               (structured && structured.getNumReductionLoops() > 0);
-  });
-}
-
-/// Whether `value` plainly has the shape of `source`.
-static bool hasShapeOf(Value value, Value source) {
-  SetVector<Value> alike;
-  alike.insert(value);
-  for (size_t next = 0; next < alike.size() && !alike.contains(source);
-       ++next) {
-    auto result = dyn_cast<OpResult>(alike[next]);
-    Operation *op = result ? result.getOwner() : nullptr;
-    if (auto filler = dyn_cast_if_present<DestinationStyleOpInterface>(op))
-      alike.insert(filler.getTiedOpOperand(result)->get());
-    else if (auto update = dyn_cast_if_present<UpdateSliceOp>(op))
-      alike.insert(update.getDest());
-    else if (op && op->hasTrait<OpTrait::Elementwise>())
-      alike.insert_range(op->getOperands());
-  }
-  return alike.contains(source);
-}
-
-static bool isUnrolled(scf::ForOp loop) {
-  std::optional<APInt> turns = loop.getStaticTripCount();
-  if (!turns || turns->ugt(kMaxTurns))
-    return false;
-  // At run time the state must keep its shape.
-  for (auto [state, next] :
-       llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
-    if (!ShapedType::isStaticShape(getStaticShape(state)) &&
-        !hasShapeOf(next, state))
-      return true;
-  Contents body(loop);
-  return !body.hasFusion &&
-         turns->getZExtValue() * body.numOps <= kMaxStraightOps;
-}
-
-/// Whether `op`, taken alone, can become straight code.
-static bool canConvert(Operation *op, SymbolTable &symbols,
-                       const Positions &positions) {
-  auto isInput = [](Value value) {
-    return isa<BlockArgument>(value) || !isRepeatable(value.getDefiningOp());
-  };
-  // Any other scalar may come from data, and so cannot be a size.
-  auto getType = [](Value input) -> Type {
-    bool isOnHost = scf::getForInductionVarOwner(input) ||
-                    (isa<BlockArgument>(input) &&
-                     isa<func::FuncOp>(input.getParentBlock()->getParentOp()));
-    return isOnHost ? input.getType() : getCarrierType(input.getType());
-  };
-  OwningOpRef<func::FuncOp> trial =
-      Slice({}, {op}, isInput, positions)
-          .outline(op->getLoc(), SmallVector<Value>(op->getResults()), getType);
-  ScopedDiagnosticHandler silence(op->getContext(), [](Diagnostic &) {});
-  Region converted;
-  return succeeded(
-      Converter(*trial, converted.emplaceBlock(), symbols, false).run());
-}
-
-/// Whether both sides of `branch` are cheap, and can be computed whichever is
-/// taken.
-static bool isSpeculated(scf::IfOp branch, SymbolTable &symbols,
-                         const Positions &positions) {
-  Contents sides(branch);
-  return !sides.hasTensors || (!sides.hasFusion && !sides.isHeavy &&
-                               sides.numOps <= kMaxStraightOps &&
-                               canConvert(branch, symbols, positions));
-}
-
-/// Adds the loops and branches in `block` that run at run time, and returns
-/// whether there are any.
-static bool findControl(Block &block, SymbolTable &symbols,
-                        const Positions &positions, OpSet &control) {
-  bool hasAny = false;
-  for (Operation &op : block) {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    auto branch = dyn_cast<scf::IfOp>(op);
-    bool isNest = loop && isUpdateNest(loop);
-    if (isNest ? canConvert(loop, symbols, positions)
-               : !isa<scf::ForOp, scf::IfOp, scf::WhileOp>(op))
-      continue;
-    bool holdsAny = false;
-    for (Region &region : op.getRegions())
-      for (Block &inner : region)
-        holdsAny |= findControl(inner, symbols, positions, control);
-    if (holdsAny || isNest ||
-        !(loop ? isUnrolled(loop)
-               : branch && isSpeculated(branch, symbols, positions))) {
-      control.insert(&op);
-      hasAny = true;
-    }
-  }
-  return hasAny;
-}
-
-//===----------------------------------------------------------------------===//
-// Preparing
-//===----------------------------------------------------------------------===//
-
-/// Makes `loop` count its turns from 0. Its pieces then compute the induction
-/// variable themselves, and so know what it is a multiple of.
-static void countTurns(scf::ForOp loop) {
-  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  Type index = builder.getIndexType(), type = loop.getStep().getType();
-  auto widen = [&](Value value) -> Value {
-    if (type == index)
-      return value;
-    if (loop.getUnsignedCmp())
-      return builder.createOrFold<arith::IndexCastUIOp>(index, value);
-    return builder.createOrFold<arith::IndexCastOp>(index, value);
-  };
-  Value from = widen(loop.getLowerBound()), to = widen(loop.getUpperBound()),
-        step = widen(loop.getStep());
-  loop.setUpperBound(builder.createOrFold<arith::CeilDivSIOp>(
-      builder.createOrFold<arith::SubIOp>(to, from), step));
-  loop.setLowerBound(arith::ConstantIndexOp::create(builder, 0));
-  loop.setStep(arith::ConstantIndexOp::create(builder, 1));
-
-  Value turn = loop.getInductionVar();
-  auto uses = llvm::to_vector(llvm::make_pointer_range(turn.getUses()));
-  turn.setType(index);
-  builder.setInsertionPointToStart(loop.getBody());
-  Value counter = builder.createOrFold<arith::AddIOp>(
-      builder.createOrFold<arith::MulIOp>(turn, step), from);
-  if (type != index)
-    counter = arith::IndexCastOp::create(builder, type, counter);
-  for (OpOperand *use : uses)
-    use->set(counter);
-}
-
-namespace {
-/// The state of either kind of loop.
-struct LoopState {
-  explicit LoopState(Operation *loop)
-      : body(loop->getRegions().back().front()),
-        inits(loop->getOperands().take_back(loop->getNumResults())),
-        inside(body.getArguments().take_back(loop->getNumResults())),
-        nexts(body.back().getOperands()), results(loop->getResults()) {}
-
-  Block &body;
-  ValueRange inits, inside, nexts, results;
-};
-} // namespace
-
-/// Lets the users of what a loop only passes on have it from before the loop.
-static void bypassInvariants(Operation *loop) {
-  LoopState state(loop);
-  for (auto [init, inside, next, result] :
-       llvm::zip(state.inits, state.inside, state.nexts, state.results)) {
-    if (next != inside)
-      continue;
-    inside.replaceAllUsesWith(init);
-    result.replaceAllUsesWith(init);
-  }
-}
-
-static void prepare(Block &block, OpSet &control) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    auto dim = dyn_cast<tensor::DimOp>(op);
-    if (std::optional<int64_t> axis =
-            dim ? dim.getConstantIndex() : std::nullopt) {
-      ArrayRef<int64_t> shape = getStaticShape(dim.getSource());
-      if (OpBuilder builder(dim); static_cast<size_t>(*axis) < shape.size() &&
-                                  ShapedType::isStatic(shape[*axis]))
-        dim.replaceAllUsesWith(
-            arith::ConstantIndexOp::create(builder, op.getLoc(), shape[*axis])
-                .getResult());
-    }
-    if (isOpTriviallyDead(&op)) {
-      op.walk([&](Operation *gone) { control.erase(gone); });
-      op.erase();
-    } else if (control.contains(&op)) {
-      for (Region &region : op.getRegions())
-        for (Block &inner : region)
-          prepare(inner, control);
-      if (auto loop = dyn_cast<scf::ForOp>(op))
-        countTurns(loop);
-      if (!isa<scf::IfOp>(op))
-        bypassInvariants(&op);
-    }
-  }
-}
-
-//===----------------------------------------------------------------------===//
-// Splitting
-//===----------------------------------------------------------------------===//
 
 namespace {
 /// "Old" values are those of the body that is being replaced.
@@ -616,10 +396,10 @@ void from_linalg::splitControlFlow(ModuleOp module, SymbolTable &symbols) {
   for (auto entry : llvm::to_vector(module.getOps<func::FuncOp>())) {
     if (!entry.isPublic() || isControl(entry) || !canSplit(entry))
       continue;
-    OpSet control;
-    if (!findControl(entry.front(), symbols, findPositions(entry), control))
+    OpSet control = findPlanControl(entry, symbols);
+    if (control.empty())
       continue;
-    prepare(entry.front(), control);
+    preparePlanControl(entry.front(), control);
     Splitter(entry, symbols, control).run();
   }
 }
