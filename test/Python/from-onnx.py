@@ -133,6 +133,80 @@ class Models(unittest.TestCase):
             load()
 
 
+class Control(unittest.TestCase):
+    def test_side_that_is_not_taken_cannot_fail(self):
+        write("""(float[n] x, int64 i) => (float y) {
+            size = Size(x)
+            fits = Less(i, size)
+            y = If(fits) <then_branch = a () => (float r) { r = Gather(x, i) },
+                          else_branch = b () => (float r) { r = ReduceMax<keepdims = 0>(x) }>
+        }""")
+        program, x = load(), floats(5)
+        self.assertEqual([program(x, np.array(i)) for i in (2, 9)], [x[2], x.max()])
+
+    def test_loop_that_data_ends(self):
+        """A further turn would read past the end of `x`."""
+        for count in "", "most":
+            write(f"""(float[n] x, float limit, bool starts) => (float total) {{
+                zero = Constant<value = float {{0}}>()
+                most = Constant<value = int64 {{100}}>()
+                total = Loop({count}, starts, zero) <body = turn (int64 i, bool c, float sum)
+                        => (bool again, float next) {{
+                    item = Gather(x, i)
+                    next = Add(sum, item)
+                    again = Less(next, limit)
+                }}>
+            }}""")
+            program, limit = load(), np.array(150, np.float32)
+            for x, starts, total in [
+                (np.float32([100, 40, 20]), True, 160),
+                (np.float32([100]), False, 0),
+                (np.ones(200, np.float32), True, 100 if count else 150),
+            ]:
+                self.assertEqual(program(x, limit, np.array(starts)), total)
+
+    def test_nested_loops_of_dynamic_counts_stack_their_items(self):
+        write("""(float[n, m] x, int64 times) => (float[m] last, float[n, m] all) {
+            zero = Constant<value = int64 {0}>()
+            shape = Shape(x)
+            count = Gather(shape, zero)
+            scaled = Neg(x)
+            first = Gather(scaled, zero)
+            last, all = Loop(count, , first) <body = outer (int64 i, bool c, float[m] sum)
+                    => (bool c, float[m] next, float[m] item) {
+                row = Gather(scaled, i)
+                next = Loop(times, , sum) <body = inner (int64 j, bool d, float[m] a)
+                        => (bool d, float[m] b) { b = Add(a, row) }>
+                item = Neg(next)
+            }>
+        }""")
+        program = load()
+        for x, times in (floats(4, 3), 2), (floats(1, 9), 0):
+            sums = x[0] + times * x.cumsum(0)
+            last, stacked = program(x, np.array(times))
+            assert_allclose(last, -sums[-1], atol=1e-5)
+            assert_allclose(stacked, sums, atol=1e-5)
+
+    def test_loop_whose_state_grows_needs_a_fixed_count(self):
+        write("""(float[2] x, int64 count) => (float[k] y) {
+            y = Loop(count, , x) <body = turn (int64 i, bool c, float[a] so_far)
+                    => (bool c, float[b] next) { next = Concat<axis = 0>(so_far, x) }>
+        }""")
+        with self.assertRaisesRegex(CompileError, "--freeze count=VALUES"):
+            load()
+        assert_array_equal(load(freeze={"count": 3})(floats(2)), np.tile(floats(2), 4))
+
+    def test_recurrent_layer_takes_any_length(self):
+        weights = {"w": floats(1, 8, 3), "r": floats(1, 8, 2)}
+        reference = write(
+            "(float[t, n, 3] x) => (float[t, 1, n, 2] y) { y = LSTM<hidden_size = 2>(x, w, r) }",
+            weights,
+        )
+        program = load()
+        for x in floats(1, 2, 3), floats(40, 5, 3):
+            assert_allclose(program(x), reference.run(None, {"x": x})[0], atol=1e-5)
+
+
 class Nodes(unittest.TestCase):
     """`scripts/check-imports onnx_nodes` runs all of them."""
 

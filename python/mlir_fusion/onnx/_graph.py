@@ -6,8 +6,10 @@ sizes, such as the result of `Shape`, knows its elements.
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +42,16 @@ class Refusal(Exception):
     """Why the current node cannot be imported."""
 
 
+@dataclass
+class Region:
+    """The body of a loop, or a side of a branch."""
+
+    #: The values that were made within it.
+    values: set[Value] = field(default_factory=set)
+    arguments: list[Value] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+
+
 @dataclass(eq=False)
 class Node:
     op: str
@@ -48,6 +60,10 @@ class Node:
     #: The node of the user's model that this one came from.
     origin: str
     outputs: list[Value] = field(default_factory=list)
+    #: A node that has any runs in the plan. Its last inputs are what they use from outside.
+    regions: list[Region] = field(default_factory=list)
+    #: Whether it needs only sizes and constants, and so is computed again wherever it is used.
+    is_repeated: bool = False
 
     def to_proto(self) -> Any:
         inputs = [x.name if x else "" for x in self.inputs]
@@ -95,6 +111,10 @@ class Value:
     @property
     def is_number(self) -> bool:
         return self.known is not None and self.known.dtype != object
+
+    @property
+    def is_repeated(self) -> bool:
+        return self.node.is_repeated if self.node else self.is_number
 
     def to_type(self) -> Any:
         dims = [size.name if isinstance(size, Value) else size for size in self.dims]
@@ -182,7 +202,7 @@ class Graph:
         self.nodes: list[Node] = []
         self.values: dict[str, Value] = {}
         self.origin = ""
-        self._shared: dict[Any, Any] = {}
+        self._shared: ChainMap[Any, Any] = ChainMap()
 
     def op(self, op: str, *operands: Any, **attributes: Any) -> Any:
         raise NotImplementedError
@@ -233,11 +253,36 @@ class Graph:
         if key not in self._shared:
             node = Node(op, list(inputs), attributes, self.origin)
             node.outputs = [self.declare(0, [], node=node) for _ in range(count)]
+            node.is_repeated = op == "Shape" or all(x.is_repeated for x in inputs if x)
             self._infer(node)
             self.nodes.append(node)
             self._shared[key] = node.outputs
         outputs: list[Value] = self._shared[key]
         return outputs
+
+    @contextlib.contextmanager
+    def open_region(self) -> Iterator[Region]:
+        """What is added within may never run, so no later node shares it."""
+        region, first, outer = Region(), len(self.values), self._shared
+        self._shared = outer.new_child()
+        try:
+            yield region
+        finally:
+            self._shared = outer
+        region.values.update(self.values[f"v{n}"] for n in range(first, len(self.values)))
+
+    def add_control(
+        self, op: str, operands: Sequence[Value], regions: list[Region], like: Sequence[Value]
+    ) -> list[Value]:
+        """Appends a loop or a branch, whose results have the types of `like`."""
+        inside = {value for region in regions for value in region.values}
+        outside = {x for x in self.values.values() if not (x in inside or x.is_repeated)}
+        needed = find_needed((y for region in regions for y in region.results), outside)
+        inputs: list[Value | None] = [*operands, *(x for x in needed if x in outside)]
+        node = Node(op, inputs, {}, self.origin, regions=regions)
+        node.outputs = [self.declare(y.element, y.shape, node=node) for y in like]
+        self.nodes.append(node)
+        return node.outputs
 
     def _infer(self, node: Node) -> None:
         types = infer(node.to_proto(), node.inputs)
@@ -270,13 +315,13 @@ def infer(proto: Any, inputs: Sequence[Value | None]) -> Any:
         raise Refusal(f"it is not valid in opset {OPSET}: {error}") from None
 
 
-def find_needed(results: Iterable[Value]) -> dict[Value, None]:
-    """Returns `results`, and the values that they are computed from."""
+def find_needed(results: Iterable[Value], given: Container[Value] = ()) -> dict[Value, None]:
+    """Returns `results`, and the values that they are computed from, back to those `given`."""
     needed = dict.fromkeys(results)
     pending = list(needed)
     while pending:
-        node = pending.pop().node
-        for value in node.inputs if node else ():
+        result = pending.pop()
+        for value in result.node.inputs if result.node and result not in given else ():
             if value and value not in needed:
                 needed[value] = None
                 pending.append(value)

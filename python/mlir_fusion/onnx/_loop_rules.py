@@ -1,24 +1,18 @@
-"""Rules for branches, loops and recurrent layers. Loops are unrolled."""
+"""Rules for branches and loops, which the plan runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._folding import evaluate, get_numbers, require_static
-from ._graph import BOOL, INT64, Refusal, Value
+from .._core import CompileError
+from ._folding import evaluate, get_numbers, get_sizes, is_extent
+from ._graph import BOOL, INT64, Refusal, Region, Value, find_needed
 from ._lowering import Lowering, rule
-from ._shape_rules import cut, take
+from ._shape_rules import count_to
 
-_MAX_TURNS = 1024
-
-
-def _check_count(count: Any) -> range:
-    require_static([count], "the number of turns")
-    if not 0 < count <= _MAX_TURNS:
-        raise Refusal(f"a loop must have 1 to {_MAX_TURNS} turns, found {count}")
-    return range(count)
+_MAX_UNROLLED = 1024
 
 
-def _stack(g: Lowering, items: Sequence[Value], axis: int = 0) -> Any:
+def stack(g: Lowering, items: Sequence[Value], axis: int = 0) -> Any:
     return g.op("Concat", *(g.op("Unsqueeze", item, [axis]) for item in items), axis=axis)
 
 
@@ -26,159 +20,164 @@ def _stack(g: Lowering, items: Sequence[Value], axis: int = 0) -> Any:
 def _branch(g: Lowering, condition: Value, then_branch: Any, else_branch: Any) -> Any:
     if (known := evaluate(condition)) is not None:
         return g.inline(then_branch if known.item() else else_branch, [])
-    pairs = list(zip(g.inline(then_branch, []), g.inline(else_branch, []), strict=True))
-    if any(a.shape != b.shape for a, b in pairs):
+    sides = []
+    for graph in then_branch, else_branch:
+        with g.open_region() as side:
+            side.results = g.inline(graph, [])
+        sides.append(side)
+    if [y.shape for y in sides[0].results] != [y.shape for y in sides[1].results]:
         get_numbers(condition, "a choice between shapes")
-    return [g.op("Where", g.reshape(condition, []), a, b) for a, b in pairs]
+    return g.add_control("If", [g.reshape(condition, [])], sides, sides[0].results)
+
+
+def _declare_arguments(g: Lowering, body: Region, state: Sequence[Value]) -> list[Value]:
+    """Returns the turn, and the state as a turn finds it."""
+    body.arguments = [g.declare(INT64, []), *(g.declare(x.element, x.shape) for x in state)]
+    return body.arguments
+
+
+def _check_state(state: Sequence[Value], nexts: Sequence[Value]) -> None:
+    """The call checks sizes that are dynamic."""
+    for x, y in zip(state, nexts, strict=False):
+        pairs = zip(x.dims, y.dims, strict=False)
+        if x.rank != y.rank or any(type(a) is type(b) is int and a != b for a, b in pairs):
+            raise Refusal("what a loop carries must keep its shape, unless its count is fixed")
+
+
+def _add_counted(g: Lowering, count: Value, state: Sequence[Value], body: Region) -> list[Value]:
+    """Returns the last state, and a stack of each further result of `body`."""
+    _check_state(state, body.results)
+    stacks = []
+    for item in body.results[len(state) :]:
+        length = get_sizes(count, "the count of a loop whose results grow")
+        sizes = g.constant([length if is_extent(length) else g.op("Max", count, 0), *item.shape])
+        if not find_needed([sizes]).keys().isdisjoint(body.arguments):
+            raise Refusal("its turns must give items of one shape; fix sizes with --size NAME=N")
+        stacks.append(g.op("Expand", g.constant(0, item.element), sizes))
+    starts = [*state, *stacks]
+    if count.is_number and count.known <= 0:
+        return starts
+    return g.add_control("For", [count, *starts], [body], starts)
+
+
+def _run_loop(
+    g: Lowering, count: Any, condition: Any, state: Sequence[Value], graph: Any, is_strict: bool
+) -> list[Value]:
+    """With `is_strict`, a state is refused unless it plainly keeps its shape."""
+    holds = g.constant(True, BOOL)
+    with g.open_region() as body:
+        turn, *inside = _declare_arguments(g, body, state)
+        given = g.reshape(holds, condition.shape) if condition else holds
+        again, *body.results = g.inline(graph, [turn, given, *inside])
+        tests = [g.reshape(x, []) for x in (condition, again)] if condition else [holds, holds]
+        later = turn + 1
+        goes_on = g.op("And", tests[1], later < count) if count else tests[1]
+    if is_strict and [x.shape for x in state] != [y.shape for y in body.results[: len(state)]]:
+        raise Refusal("its state may change shape")
+    if all(test.is_number and test.known for test in tests):
+        if not count:
+            raise Refusal("it never ends")
+        return _add_counted(g, count, state, body)
+    if len(body.results) > len(state):
+        get_numbers(condition, "the condition of a loop whose results grow")
+        raise Refusal("a loop whose results grow cannot end early; carry a tensor of fixed size")
+    _check_state(state, body.results)
+    first = g.reshape(condition, [])
+    starts = [g.op("And", first, count > 0) if count else first, g.constant(0), *state]
+    body.arguments.insert(0, g.declare(BOOL, []))
+    body.results[:0] = goes_on, later
+    return g.add_control("While", starts, [body], starts)[2:]
+
+
+def _unroll_loop(
+    g: Lowering, count: int, condition: Any, state: Sequence[Value], graph: Any
+) -> list[Value]:
+    """A turn that the condition may skip becomes a branch."""
+    goes_on = condition or g.constant(True, BOOL)
+    turns: list[list[Value]] = []
+    for turn in range(count):
+        if goes_on.is_number and not goes_on.known.item():
+            break
+        if goes_on.is_number:
+            results = g.inline(graph, [g.constant(turn), goes_on, *state])
+        else:
+            skipped = Region(results=[goes_on, *state])
+            with g.open_region() as taken:
+                taken.results = g.inline(graph, [g.constant(turn), goes_on, *state])
+                taken.results[0] = g.reshape(taken.results[0], goes_on.shape)
+            if [y.shape for y in taken.results] != [y.shape for y in skipped.results]:
+                get_numbers(goes_on, "the condition of a loop whose results grow")
+                raise Refusal("a loop whose results grow cannot end early")
+            flag = g.reshape(goes_on, [])
+            results = g.add_control("If", [flag], [taken, skipped], skipped.results)
+        goes_on = results[0] if condition else goes_on
+        state, turns = results[1 : 1 + len(state)], [*turns, results[1 + len(state) :]]
+    return [*state, *(stack(g, column) for column in zip(*turns, strict=True))]
 
 
 @rule("Loop")
 def _loop(g: Lowering, count: Any = None, condition: Any = None, *state: Any, body: Any) -> Any:
-    """A turn after the condition has failed leaves the state as it is."""
-    if not count:
-        raise Refusal("a loop must have a greatest number of turns")
-    goes_on = condition or g.constant(True, BOOL)
-    turns: list[list[Value]] = []
-    for turn in _check_count(min(get_numbers(g.reshape(count, []), "the count"), _MAX_TURNS + 1)):
-        if goes_on.is_number and not goes_on.known.item():
-            break
-        again, *results = g.inline(body, [g.constant(turn), goes_on, *state])
-        updated, items = results[: len(state)], results[len(state) :]
-        if not goes_on.is_number:
-            if items or [x.shape for x in state] != [x.shape for x in updated]:
-                get_numbers(goes_on, "the condition of a loop whose results grow")
-            flag = g.reshape(goes_on, [])
-            updated = [g.op("Where", flag, *pair) for pair in zip(updated, state, strict=True)]
-        state, turns = tuple(updated), [*turns, items]
-        goes_on = g.op("And", goes_on, again) if condition else goes_on
-    return *state, *(_stack(g, column) for column in zip(*turns, strict=True))
+    """A loop is unrolled if a shape depends on its turn, or if it only computes constants."""
+    count = count and g.reshape(count, [])
+    known: Any = evaluate(count) if count else None
+    can_unroll = known is not None and known.dtype != object and 0 < known <= _MAX_UNROLLED
+    outer = g.origin, g.current, g.wanted
+    try:
+        results = _run_loop(g, count, condition, state, body, can_unroll)
+        if not can_unroll or any(x.weight or x.label for x in find_needed(results)):
+            return results
+    except (Refusal, CompileError):
+        g.origin, g.current, g.wanted = outer
+        if not can_unroll:
+            if count:
+                get_numbers(count, "the count of a loop whose shapes change")
+            raise
+    return _unroll_loop(g, int(known), condition, state, body)
+
+
+def _flip(g: Lowering, x: Value) -> Any:
+    return g.op("Gather", x, g.constant(x.shape[0] - 1) - count_to(g, x.shape[0]))
+
+
+def scan(
+    g: Lowering,
+    step: Callable[[Value, list[Value], list[Value]], list[Value]],
+    state: Sequence[Value],
+    inputs: Sequence[Value],
+    is_reversed: bool = False,
+) -> list[Value]:
+    """Goes along the first axis of `inputs`, and returns the last state and stacks of items.
+
+    `step` takes a position, the state and the inputs there, and returns the next state and items.
+    """
+    count = g.constant(inputs[0].shape[0])
+    with g.open_region() as body:
+        turn, *inside = _declare_arguments(g, body, state)
+        position = count - 1 - turn if is_reversed else turn
+        body.results = step(position, inside, [g.op("Gather", x, position) for x in inputs])
+    results = _add_counted(g, count, state, body)
+    return results[: len(state)] + [
+        _flip(g, y) if is_reversed else y for y in results[len(state) :]
+    ]
+
+
+def _move_axis(g: Lowering, x: Value, source: int, target: int) -> Any:
+    order = list(range(x.rank))
+    order.insert(target % x.rank, order.pop(source))
+    return g.op("Transpose", x, perm=order)
 
 
 @rule("Scan")
 def _scan(g: Lowering, *operands: Value, body: Any, num_scan_inputs: int, **how: Any) -> Any:
-    state, inputs = list(operands[:-num_scan_inputs]), operands[-num_scan_inputs:]
-
     def get(key: str, number: int) -> Any:
         return how[key][number] if key in how else 0
 
-    turns, items = _check_count(inputs[0].shape[get("scan_input_axes", 0)]), []
-    for turn in turns:
-        slices = [
-            take(
-                g,
-                x,
-                get("scan_input_axes", i),
-                turns[~turn if get("scan_input_directions", i) else turn],
-            )
-            for i, x in enumerate(inputs)
-        ]
-        results = g.inline(body, state + slices)
-        state = results[: len(state)]
-        items.append(results[len(state) :])
-    return state + [
-        _stack(
-            g,
-            column[::-1] if get("scan_output_directions", i) else column,
-            get("scan_output_axes", i),
-        )
-        for i, column in enumerate(zip(*items, strict=True))
-    ]
-
-
-# Recurrent layers
-
-
-class _Direction:
-    """The weights of one direction of a layer, and its three kinds of cell."""
-
-    def __init__(
-        self, g: Lowering, r: Value, bias: Any, peepholes: Any, activations: Any, how: Any
-    ) -> None:
-        self.g, self.bias, self.peepholes = g, bias, peepholes
-        self.r, self.size, self.activations, self.how = (
-            g.op("Transpose", r),
-            r.shape[1],
-            activations,
-            how,
-        )
-
-    def part(self, x: Any, first: int, count: int = 1) -> Any:
-        return cut(self.g, x, -1, first * self.size, (first + count) * self.size) if x else 0
-
-    def recur(self, h: Value, first: int, count: int) -> Any:
-        return self.g.op("MatMul", h, self.part(self.r, first, count)) + self.part(
-            self.bias, first, count
-        )
-
-    def activate(self, number: int, x: Value) -> Any:
-        limit = self.how.get("clip")
-        return self.g.op(
-            self.activations[number], self.g.op("Clip", x, -limit, limit) if limit else x
-        )
-
-    def rnn(self, x: Value, h: Value) -> list[Value]:
-        return [self.activate(0, x + self.recur(h, 0, 1))]
-
-    def gru(self, x: Value, h: Value) -> list[Value]:
-        gates = self.activate(0, self.part(x, 0, 2) + self.recur(h, 0, 2))
-        update, reset = self.part(gates, 0), self.part(gates, 1)
-        late = self.how["linear_before_reset"]
-        memory = reset * self.recur(h, 2, 1) if late else self.recur(reset * h, 2, 1)
-        return [(1 - update) * self.activate(1, self.part(x, 2) + memory) + update * h]
-
-    def lstm(self, x: Value, h: Value, c: Value) -> list[Value]:
-        gates = x + self.recur(h, 0, 4)
-
-        def gate(number: int, cell: Value) -> Any:
-            peep = cell * self.part(self.peepholes, number) if self.peepholes else 0
-            return self.activate(0, self.part(gates, number) + peep)
-
-        forget = 1 - gate(0, c) if self.how["input_forget"] else gate(2, c)
-        c = forget * c + gate(0, c) * self.activate(1, self.part(gates, 3))
-        return [gate(1, c) * self.g.op(self.activations[2], c), c]
-
-
-def _get_activations(op: str, how: dict[str, Any], direction: int) -> list[str]:
-    usual = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}[op]
-    names = how.get("activations", usual * 2)[direction * len(usual) :][: len(usual)]
-    if len(names) < len(usual) or not {"Relu", "Sigmoid", "Tanh"}.issuperset(names):
-        raise Refusal(f"the activations must be Relu, Sigmoid or Tanh, found {names}")
-    return list(names)
-
-
-@rule("GRU", "LSTM", "RNN")
-def _recurrent(g: Lowering, x: Value, w: Value, r: Value, *optional: Any, **how: Any) -> Any:
-    op = g.current.op
-    optional += (None,) * (5 - len(optional))
-    bias, lengths, h, c, peepholes = optional
-    starts = [h, c] if op == "LSTM" else [h]
-    if how["layout"]:
-        x = g.op("Transpose", x, perm=[1, 0, 2])
-        starts = [y and g.op("Transpose", y, perm=[1, 0, 2]) for y in starts]
-    turns, finals, outputs = _check_count(x.shape[0]), [], []
-    zeros = g.op("Expand", g.constant(0, x.element), [x.shape[1], r.shape[2]])
-    for side in range(2 if how["direction"] == "bidirectional" else 1):
-        own_w, own_r, own_bias, own_peepholes = (
-            y and take(g, y, 0, side) for y in (w, r, bias, peepholes)
-        )
-        gates = own_r.shape[0]
-        biases = [cut(g, own_bias, 0, i, i + gates) for i in (0, gates)] if bias else [0, None]
-        layer = _Direction(g, own_r, biases[1], own_peepholes, _get_activations(op, how, side), how)
-        shares = g.op("MatMul", x, g.op("Transpose", own_w)) + biases[0]
-        state, items = [take(g, y, 0, side) if y else zeros for y in starts], {}
-        for turn in reversed(turns) if side or how["direction"] == "reverse" else turns:
-            updated = getattr(layer, op.lower())(take(g, shares, 0, turn), *state)
-            items[turn] = updated[0]
-            if lengths:
-                is_live = g.along(g.cast(lengths, INT64), 0, 2) > turn
-                items[turn] = g.op("Where", is_live, updated[0], 0)
-                updated = [
-                    g.op("Where", is_live, *pair) for pair in zip(updated, state, strict=True)
-                ]
-            state = updated
-        finals.append(state)
-        outputs.append(_stack(g, [items[turn] for turn in turns], how["layout"]))
-    axis = how["layout"]
-    return _stack(g, outputs, 1 + axis), *(
-        _stack(g, each, axis) for each in zip(*finals, strict=True)
-    )
+    state, inputs = operands[:-num_scan_inputs], []
+    for i, x in enumerate(operands[-num_scan_inputs:]):
+        moved = _move_axis(g, x, get("scan_input_axes", i), 0)
+        inputs.append(_flip(g, moved) if get("scan_input_directions", i) else moved)
+    results = scan(g, lambda _, inside, items: g.inline(body, inside + items), state, inputs)
+    for i, y in enumerate(results[len(state) :]):
+        ordered = _flip(g, y) if get("scan_output_directions", i) else y
+        results[len(state) + i] = _move_axis(g, ordered, 0, get("scan_output_axes", i))
+    return results

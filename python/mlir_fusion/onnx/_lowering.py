@@ -147,8 +147,10 @@ class Lowering(Graph):
     @contextlib.contextmanager
     def _entering(self, scope: Any) -> Iterator[None]:
         outer, self.scope = self.scope, scope
-        yield
-        self.scope = outer
+        try:
+            yield
+        finally:
+            self.scope = outer
 
     def _convert(self, proto: Any, outer: dict[str, Any]) -> None:
         """Lowers a node within the current scope. `outer` has the attributes of its function."""

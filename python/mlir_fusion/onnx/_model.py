@@ -13,10 +13,10 @@ from onnx import TensorProto, helper
 
 from .._core import CompileError
 from .._models import Weight
-from . import _attention_rule, _image_rules, _loop_rules, _quantized_rules  # noqa: F401
+from . import _attention_rule, _image_rules, _quantized_rules, _recurrent_rule  # noqa: F401
 from ._declared import lower_as_declared
+from ._entry import write_module
 from ._graph import OPSET, Value, find_needed, is_supported, to_array, to_dtype
-from ._importer import to_linalg, write_entry
 from ._lowering import Lowering
 
 #: A larger table of integers is a weight.
@@ -191,11 +191,8 @@ def import_model(
     # A check is reported through a result, and none is needed if they are all empty.
     if all(0 in result.dims for result in results.values()):
         g.checks.clear()
-    returned = [*results.values(), *g.checks.values()]
-    needed = find_needed(returned)
+    needed = find_needed([*results.values(), *g.checks.values()])
     weights = [weight for weight in weights if weight.weight and weight in needed]
-    body = to_linalg(g, arguments + weights, returned)
-    entry = write_entry(arguments + weights, results, g.checks, g.size_names)
-    source = body.replace("func.func private @body(", f"{entry}\nfunc.func private @body(", 1)
+    source = write_module(g, arguments + weights, results, g.checks, g.size_names)
     files = {w.label: Weight(to_dtype(w.element).name, w.dims, w.weight) for w in weights}
     return Imported(source, files)
