@@ -25,18 +25,19 @@ LIB = Path(__file__).resolve().parents[1] / "build" / "lib"
 WIDTH, HEADS, TOKENS = 1024, 16, 128
 
 
-def least(action: Callable[[], object], runs: int = 5) -> float:
-    """Returns the least CPU seconds of this process and its children."""
+def least(*actions: Callable[[], object], runs: int = 5) -> list[float]:
+    """Returns the least CPU seconds of each, children's too. Taking turns evens out any drift."""
 
     def now() -> float:
         return time.process_time() + sum(os.times()[2:4])
 
-    def measure() -> float:
+    def measure(action: Callable[[], object]) -> float:
         start = now()
         action()
         return now() - start
 
-    return min(measure() for _ in range(runs))
+    rounds = [list(map(measure, actions)) for _ in range(runs)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def load(path: Path) -> None:
@@ -73,9 +74,9 @@ def time_loading(folder: Path, count: int = 64) -> None:
         f"{sums}return %s{count - 1} : {kind}\n}}"
     )
     save_model(source, {f"w{n}": Weight.of(matrix) for n in range(count)}, path := folder / "large")
-    reading, loading = least(lambda: read(folder / "large.safetensors")), least(lambda: load(path))
+    reading, loading = least(lambda: read(folder / "large.safetensors"), lambda: load(path))
     print(
-        f"{count * matrix.nbytes >> 20} MiB of weights: read {reading:.2f} s, load {loading:.2f} s"
+        f"{count * matrix.nbytes >> 20} MiB of weights: read {reading:.3f} s, load {loading:.3f} s"
     )
 
 
@@ -115,23 +116,27 @@ def stack(layer: str, count: int) -> str:
     return "\n".join([private, header, *lines, f"return %x{count} : {kind}", "}"])
 
 
-def time_compiling(folder: Path) -> None:
-    def compile_layers(count: int) -> float:
-        (source := folder / "layers.mlir").write_text(stack(layer, count))
+def time_compiling(folder: Path, label: str, tokens: Any) -> None:
+    x = torch.zeros(TOKENS, WIDTH, dtype=torch.bfloat16)
+    exported = torch.export.export(Layer().bfloat16(), (x,), dynamic_shapes=({0: tokens},))
+    layer, _ = translate({"layer": exported})
+
+    def compile_layers(count: int) -> Callable[[], None]:
+        (source := folder / f"{count}.mlir").write_text(stack(layer, count))
         command = ["fusion-compile", str(source), "-o", os.devnull]
 
         def run() -> None:
             if os.spawnvp(os.P_WAIT, command[0], command):
                 sys.exit("error: the model did not compile")
 
-        return least(run, 2)
+        return run
 
-    x = torch.zeros(TOKENS, WIDTH, dtype=torch.bfloat16)
-    layer, _ = translate({"layer": torch.export.export(Layer().bfloat16(), (x,))})
-    print(f"8 layers: {compile_layers(8):.2f} s, 80 layers: {compile_layers(80):.2f} s")
+    few, many = least(compile_layers(8), compile_layers(80))
+    print(f"{label}: 8 layers {few:.2f} s, 80 layers {many:.2f} s")
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as name:
         time_loading(Path(name))
-        time_compiling(Path(name))
+        time_compiling(Path(name), f"{TOKENS} tokens", torch.export.Dim.STATIC)
+        time_compiling(Path(name), "Any length", torch.export.Dim("tokens", max=4096))

@@ -87,7 +87,8 @@ static void buildPlanPipeline(OpPassManager &manager,
     addTileWriting(manager, options.arch);
   }
   if (reaches(Stage::KernelIR)) {
-    // Each layer of a model has the same kernels, so most need go no further.
+    // Entries and pieces often have kernels in common, which need go no
+    // further.
     manager.addPass(kir::createMergeIdenticalKernelsPass());
     addDistribution(manager, options.arch);
     manager.addPass(kir::createMergeIdenticalKernelsPass());

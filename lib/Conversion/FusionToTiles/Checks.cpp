@@ -9,11 +9,12 @@ using namespace mlir;
 using namespace mlir::fusion;
 
 void TileWriter::raiseFlag(const Node &node, Value condition, Value mask) {
-  Faults &faults = launch.getFaults();
-  Value buffer = launch.pass(faults.getFlag());
+  Value buffer = launch.pass({Request::FaultFlag});
   ImplicitLocOpBuilder builder = at(getDepth(), node.loc);
-  kir::FlagOp::create(builder, condition, launch.pass(faults.getCode(node)),
-                      buffer, mask);
+  kir::FlagOp::create(
+      builder, condition,
+      launch.pass({Request::FaultCode, {}, node.loc, node.message}), buffer,
+      mask);
 }
 
 void TileWriter::flag(unsigned id) {

@@ -23,17 +23,17 @@ Value Faults::getFlag() {
   return flag;
 }
 
-Value Faults::getCode(const Node &node) {
+Value Faults::getCode(StringAttr message, Location loc) {
   getFlag();
-  std::string text = node.message ? node.message.str()
-                                  : "an index or an offset is out of range";
-  if (std::string place = describePlace(node.loc); !place.empty())
+  std::string text =
+      message ? message.str() : "an index or an offset is out of range";
+  if (std::string place = describePlace(loc); !place.empty())
     text += "," + place;
   OpBuilder builder = OpBuilder::atBlockBegin(&plan.front());
   arith::AddIOp &code = codes[builder.getStringAttr(text)];
   // `finish` replaces the second operand with the message's number.
   if (!code)
-    code = arith::AddIOp::create(builder, node.loc, firstCode, firstCode);
+    code = arith::AddIOp::create(builder, loc, firstCode, firstCode);
   return code;
 }
 

@@ -3,7 +3,7 @@
 #ifndef FUSION_CONVERSION_FUSIONTOTILES_FAULTS_H
 #define FUSION_CONVERSION_FUSIONTOTILES_FAULTS_H
 
-#include "Dialect/Fusion/Kernel/KernelGraph.h"
+#include "Dialect/Fusion/Sizes/SizeAnalysis.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/MapVector.h"
@@ -20,8 +20,9 @@ public:
 
   /// Returns the plan's argument that is the fault flag.
   Value getFlag();
-  /// Returns a value of the plan: the code for a flag or a search.
-  Value getCode(const Node &node);
+  /// Returns a value of the plan: the code for a flag or a search at `loc`,
+  /// whose `message` may be null.
+  Value getCode(StringAttr message, Location loc);
   /// Numbers the faults, and lists their messages on the plan.
   void finish();
 

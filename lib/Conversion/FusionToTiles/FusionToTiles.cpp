@@ -1,11 +1,14 @@
 //===- FusionToTiles.cpp - Entries as host plans --------------------------===//
 
 #include "Conversion/FusionToTiles/Control.h"
+#include "Conversion/FusionToTiles/Faults.h"
 #include "Conversion/FusionToTiles/Launch.h"
 #include "Dialect/Fusion/Formation/Formation.h"
 #include "Dialect/Fusion/IR/Pieces.h"
+#include "Dialect/Fusion/Kernel/KernelPattern.h"
 #include "Dialect/Fusion/Sizes/Entries.h"
 #include "Dialect/KernelIR/IR/Storage.h"
+#include "Support/Key.h"
 #include "fusion/Conversion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -39,6 +42,16 @@ struct Symbols {
   SymbolTable host, kernels;
 };
 
+/// A GPU function, and how to launch it for any kernel like the one that it was
+/// written for.
+struct Written {
+  KernelPattern pattern;
+  gpu::GPUFuncOp function;
+  Launch::Requests requests;
+  Expr numBlocks, residentClusters;
+  StringAttr description;
+};
+
 class EntryLowering {
 public:
   EntryLowering(func::FuncOp entry, SizeAnalysis &sizes, const Target &target,
@@ -60,10 +73,18 @@ private:
   void createTickets();
   LogicalResult lowerBlock(Block &block);
   LogicalResult lowerGuard(scf::IfOp guard);
+  Value answer(const Request &request);
+  LogicalResult mapResults(KernelOp kernel);
   FailureOr<KernelGraph> read(KernelOp kernel);
   gpu::GPUFuncOp createFunction(KernelOp kernel, const Schedule &schedule);
   LogicalResult lowerTail(KernelOp tail, const Placement &head, Launch &launch,
                           Block &body);
+  FailureOr<Written> write(KernelOp kernel, const KernelPattern &pattern,
+                           SmallVector<Value> &operands);
+  std::optional<SmallVector<Value>> reuse(const Written &written,
+                                          const KernelPattern &pattern);
+  void emitLaunch(KernelOp kernel, const Written &written,
+                  ArrayRef<Value> operands);
   LogicalResult lowerLaunch(KernelOp kernel);
   void lowerReturn(func::ReturnOp op);
 
@@ -81,7 +102,10 @@ private:
   /// The same for the sizes that depend on the device, which is asked only
   /// about kernels that may run.
   DenseMap<Value, Operation *> lateEnds;
+  /// The entry's values for those. A branch forgets the ones that it has added.
+  SmallVector<Value> late;
   SmallVector<Operation *> markers;
+  llvm::StringMap<Written> functions;
   unsigned numLaunches = 0, numTails = 0;
 };
 } // namespace
@@ -107,7 +131,7 @@ Value EntryLowering::getHostValue(Value value) {
     return known;
   Operation *op = value.getDefiningOp();
   if (!op) {
-    mapping.map(value, askDevice(value.getLoc()));
+    mapping.map(late.emplace_back(value), askDevice(value.getLoc()));
     return mapping.lookup(value);
   }
   Operation *end = sizesEnd;
@@ -129,7 +153,7 @@ Value EntryLowering::getHostValue(Value value) {
   } else {
     early.clone(*op, mapping);
     if (end != sizesEnd)
-      lateEnds[mapping.lookup(value)] = end;
+      lateEnds[mapping.lookup(late.emplace_back(value))] = end;
   }
   return mapping.lookup(value);
 }
@@ -160,6 +184,34 @@ Value EntryLowering::createConstant(arith::ConstantOp constant) {
       symbols.host.insert(global, plan->getIterator()));
 }
 
+Value EntryLowering::answer(const Request &request) {
+  switch (request.kind) {
+  case Request::OfEntry:
+    return getHostValue(request.value);
+  case Request::FaultFlag:
+    return faults.getFlag();
+  case Request::FaultCode:
+    return faults.getCode(request.message, request.place);
+  case Request::Tickets:
+    return tickets;
+  case Request::TicketNumber:
+    return arith::ConstantIntOp::create(builder, entry.getLoc(), numTails++,
+                                        32);
+  }
+  llvm_unreachable("unknown request");
+}
+
+LogicalResult EntryLowering::mapResults(KernelOp kernel) {
+  for (auto [result, output] :
+       llvm::zip(kernel.getResults(), kernel.getOutputs())) {
+    if (isStored(output) && !findResultInPlaceOn(output))
+      return kernel.emitOpError("cannot overwrite a constant, or an argument "
+                                "on which no result is in place");
+    mapping.map(result, getHostValue(output));
+  }
+  return success();
+}
+
 FailureOr<KernelGraph> EntryLowering::read(KernelOp kernel) {
   if (!kernel.getSchedule())
     return kernel.emitOpError("has no schedule; run 'fusion-schedule' first");
@@ -172,13 +224,6 @@ FailureOr<KernelGraph> EntryLowering::read(KernelOp kernel) {
   if (split)
     return kernel.emitOpError(
         "folds over the grid; run 'fusion-split-folds' first");
-  for (auto [result, output] :
-       llvm::zip(kernel.getResults(), kernel.getOutputs())) {
-    if (isStored(output) && !findResultInPlaceOn(output))
-      return kernel.emitOpError("cannot overwrite a constant, or an argument "
-                                "on which no result is in place");
-    mapping.map(result, getHostValue(output));
-  }
   return graph;
 }
 
@@ -244,10 +289,10 @@ LogicalResult EntryLowering::lowerTail(KernelOp tail, const Placement &head,
         "a tail must be one block of the size of the kernel before it, whose "
         "grid must never be empty and must have no clusters");
   Location loc = tail.getLoc();
-  Value slot = arith::ConstantIntOp::create(builder, loc, numTails++, 32);
   OpBuilder inside = OpBuilder::atBlockEnd(&body);
-  Value isLast = kir::ArriveLastOp::create(inside, loc, launch.pass(tickets),
-                                           launch.pass(slot));
+  Value all = launch.pass({Request::Tickets});
+  Value isLast = kir::ArriveLastOp::create(
+      inside, loc, all, launch.pass({Request::TicketNumber}));
   Block &branch =
       *scf::IfOp::create(inside, loc, TypeRange(), isLast, true, false)
            .thenBlock();
@@ -265,15 +310,16 @@ static KernelOp findTail(KernelOp kernel) {
   return next && next.getTail() && !kernel.getTail() ? next : nullptr;
 }
 
-LogicalResult EntryLowering::lowerLaunch(KernelOp kernel) {
+FailureOr<Written> EntryLowering::write(KernelOp kernel,
+                                        const KernelPattern &pattern,
+                                        SmallVector<Value> &operands) {
   FailureOr<KernelGraph> graph = read(kernel);
   if (failed(graph))
     return failure();
   const Schedule &schedule = kernel.getScheduleAttr().getValue();
-  Location loc = kernel.getLoc();
   gpu::GPUFuncOp function = createFunction(kernel, schedule);
-  auto toHost = [&](Value value) { return getHostValue(value); };
-  Launch launch(function, sizes, toHost, faults);
+  auto host = [&](const Request &request) { return answer(request); };
+  Launch launch(function, sizes, host);
   Block &body = function.getBody().front();
   writeTiles(*graph, schedule, launch, body);
   boundRegisters(function, kernel);
@@ -282,8 +328,52 @@ LogicalResult EntryLowering::lowerLaunch(KernelOp kernel) {
       tail && failed(lowerTail(tail, placement, launch, body)))
     return failure();
   OpBuilder inside = OpBuilder::atBlockEnd(&body);
-  gpu::ReturnOp::create(inside, loc);
+  gpu::ReturnOp::create(inside, kernel.getLoc());
+  operands = launch.getOperands();
+  // What a tail loads lies in the outputs of its head, which the pattern knows.
+  Launch::Requests requests = launch.getRequests();
+  for (Request &request : llvm::make_first_range(requests))
+    if (request.value && request.value.getDefiningOp() == kernel)
+      request.value =
+          kernel.getOutputs()[cast<OpResult>(request.value).getResultNumber()];
+  return Written{pattern,
+                 function,
+                 std::move(requests),
+                 placement.getNumBlocks(),
+                 graph->getResidentClusters(),
+                 builder.getStringAttr(describeSchedule(*graph, schedule))};
+}
 
+/// Returns the operands with which `written` serves the kernel of `pattern`,
+/// unless one parameter would have to hold two faults' codes.
+std::optional<SmallVector<Value>>
+EntryLowering::reuse(const Written &written, const KernelPattern &pattern) {
+  IRMapping own;
+  own.map(written.pattern.getTensors(), pattern.getTensors());
+  ArrayRef<Location> places = written.pattern.getPlaces();
+  SmallVector<Value> operands(
+      gpu::GPUFuncOp(written.function).getNumArguments());
+  // Only a code can fail, so a ticket is drawn last.
+  for (bool isCode : {true, false})
+    for (auto [request, number] : written.requests) {
+      if (isCode != (request.kind == Request::FaultCode))
+        continue;
+      if (isCode)
+        request.place =
+            pattern.getPlaces()[llvm::find(places, Location(request.place)) -
+                                places.begin()];
+      request.value = own.lookupOrDefault(request.value);
+      Value operand = answer(request);
+      if (Value other = std::exchange(operands[number], operand);
+          other && other != operand)
+        return std::nullopt;
+    }
+  return operands;
+}
+
+void EntryLowering::emitLaunch(KernelOp kernel, const Written &written,
+                               ArrayRef<Value> operands) {
+  const Schedule &schedule = kernel.getScheduleAttr().getValue();
   ExprContext &context = sizes.getContext();
   Value one = getIndex(context.getConstant(1));
   auto getRow = [&](Expr size) {
@@ -292,19 +382,49 @@ LogicalResult EntryLowering::lowerLaunch(KernelOp kernel) {
   std::optional<gpu::KernelDim3> cluster;
   if (schedule.getClusterSize() > 1)
     cluster = getRow(context.getConstant(schedule.getClusterSize()));
-  SmallVector<Value> operands = launch.getOperands(builder);
-  gpu::KernelDim3 grid = getRow(placement.getNumBlocks());
+  auto passed = llvm::map_to_vector(
+      operands, [&](Value value) { return toParameter(builder, value); });
+  gpu::KernelDim3 grid = getRow(written.numBlocks);
   auto call = gpu::LaunchFuncOp::create(
-      builder, loc, function, grid,
-      getRow(context.getConstant(schedule.getNumThreads())), Value(), operands,
+      builder, kernel.getLoc(), written.function, grid,
+      getRow(context.getConstant(schedule.getNumThreads())), Value(), passed,
       Type(), ValueRange(), cluster);
-  call->setAttr("fusion.schedule",
-                builder.getStringAttr(describeSchedule(*graph, schedule)));
-  if (Expr count = graph->getResidentClusters()) {
+  call->setAttr("fusion.schedule", written.description);
+  if (Expr count = written.residentClusters) {
     auto query = getIndex(count).getDefiningOp<kir::ResidentClustersOp>();
     query.setKernelAttr(call.getKernel());
     query.setSize(schedule.getClusterSize());
   }
+}
+
+LogicalResult EntryLowering::lowerLaunch(KernelOp kernel) {
+  SmallVector<Operation *, 2> kernels = {kernel};
+  if (KernelOp tail = findTail(kernel))
+    kernels.push_back(tail);
+  for (Operation *each : kernels)
+    if (failed(mapResults(cast<KernelOp>(each))))
+      return failure();
+  KernelPattern pattern(kernels, sizes);
+  // Tensors that share a buffer share a parameter.
+  std::string key = pattern.getKey().str();
+  DenseMap<Value, unsigned> buffers;
+  for (Value tensor : pattern.getTensors())
+    addToKey(key, buffers.try_emplace(getHostValue(tensor), buffers.size())
+                      .first->second);
+
+  if (auto known = functions.find(key); known != functions.end())
+    if (std::optional<SmallVector<Value>> operands =
+            reuse(known->second, pattern)) {
+      ++numLaunches;
+      emitLaunch(kernel, known->second, *operands);
+      return success();
+    }
+  SmallVector<Value> operands;
+  FailureOr<Written> written = write(kernel, pattern, operands);
+  if (failed(written))
+    return failure();
+  emitLaunch(kernel, *written, operands);
+  functions.insert_or_assign(key, std::move(*written));
   return success();
 }
 
@@ -316,8 +436,11 @@ LogicalResult EntryLowering::lowerGuard(scf::IfOp guard) {
        llvm::zip(guard->getRegions(), lowered->getRegions())) {
     OpBuilder::InsertionGuard restore(builder);
     builder.setInsertionPointToStart(&to.front());
+    size_t numLate = late.size();
     if (!from.empty() && failed(lowerBlock(from.front())))
       return failure();
+    while (late.size() > numLate)
+      mapping.erase(late.pop_back_val());
   }
   for (auto [position, result] : llvm::enumerate(guard.getResults())) {
     Value buffer = getHostValue(guard.thenYield().getOperand(position));

@@ -12,8 +12,9 @@ static bool isPassedAsItIs(Type type) {
   return isa<MemRefType, IndexType>(type);
 }
 
-Value Launch::pass(Value hostValue) {
-  Value &parameter = parameters[hostValue];
+Value Launch::pass(const Request &request) {
+  Value hostValue = host(request);
+  BlockArgument &parameter = parameters[hostValue];
   if (!parameter) {
     Type type = hostValue.getType();
     (void)function.insertArgument(
@@ -22,6 +23,7 @@ Value Launch::pass(Value hostValue) {
         hostValue.getLoc());
     parameter = function.getArguments().back();
   }
+  requests.emplace_back(request, parameter.getArgNumber());
   return parameter;
 }
 
@@ -35,10 +37,8 @@ Value Launch::getSize(const Atom &variable) {
   return parameter;
 }
 
-SmallVector<Value> Launch::getOperands(OpBuilder &host) const {
-  return llvm::map_to_vector(parameters.keys(), [&](Value value) {
-    return isPassedAsItIs(value.getType())
-               ? value
-               : kir::toStorage(host, value.getLoc(), value);
-  });
+Value fusion::toParameter(OpBuilder &host, Value value) {
+  return isPassedAsItIs(value.getType())
+             ? value
+             : kir::toStorage(host, value.getLoc(), value);
 }

@@ -3,7 +3,6 @@
 #ifndef FUSION_CONVERSION_FUSIONTOTILES_LAUNCH_H
 #define FUSION_CONVERSION_FUSIONTOTILES_LAUNCH_H
 
-#include "Conversion/FusionToTiles/Faults.h"
 #include "Dialect/Fusion/Kernel/Placement.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -11,39 +10,55 @@
 
 namespace mlir::fusion {
 
+/// Something that a kernel needs its launch to pass.
+struct Request {
+  enum Kind : uint8_t { OfEntry, FaultFlag, FaultCode, Tickets, TicketNumber };
+
+  Kind kind;
+  /// For `OfEntry`, a tensor or a scalar.
+  Value value = nullptr;
+  /// For `FaultCode`.
+  LocationAttr place = nullptr;
+  StringAttr message = nullptr;
+};
+
 /// Collects the parameters of a GPU function as its body asks for them.
 class Launch {
 public:
-  /// `getHostValue` gives the host's buffer for a tensor, or its copy of a
-  /// scalar.
-  Launch(gpu::GPUFuncOp function, SizeAnalysis &sizes,
-         function_ref<Value(Value)> getHostValue, Faults &faults)
-      : function(function), sizes(sizes), getHostValue(getHostValue),
-        faults(faults) {}
+  /// Gives the value of the host function that answers a request.
+  using Host = function_ref<Value(const Request &)>;
+  /// Each request, and the number of the parameter that it was given.
+  using Requests = SmallVector<std::pair<Request, unsigned>>;
 
-  Faults &getFaults() const { return faults; }
+  Launch(gpu::GPUFuncOp function, SizeAnalysis &sizes, Host host)
+      : function(function), sizes(sizes), host(host) {}
 
-  /// Returns the parameter that holds a tensor or a scalar of the entry. A
-  /// scalar has its storage type.
-  Value getParameter(Value value) { return pass(getHostValue(value)); }
-  bool isSameBuffer(Value a, Value b) const {
-    return getHostValue(a) == getHostValue(b);
-  }
+  /// Returns the parameter that answers `request`. A scalar has its storage
+  /// type.
+  Value pass(const Request &request);
+  Value getParameter(Value value) { return pass({Request::OfEntry, value}); }
   /// Returns the parameter that holds a size variable.
   Value getSize(const Atom &variable);
-  /// Returns the parameter that holds a value of the host function.
-  Value pass(Value hostValue);
+  bool isSameBuffer(Value a, Value b) const {
+    return host({Request::OfEntry, a}) == host({Request::OfEntry, b});
+  }
 
-  /// Returns the operands of its launch.
-  SmallVector<Value> getOperands(OpBuilder &host) const;
+  const Requests &getRequests() const { return requests; }
+  /// Returns the host's value for each parameter.
+  SmallVector<Value> getOperands() const {
+    return llvm::to_vector(parameters.keys());
+  }
 
 private:
   gpu::GPUFuncOp function;
   SizeAnalysis &sizes;
-  function_ref<Value(Value)> getHostValue;
-  Faults &faults;
-  llvm::MapVector<Value, Value> parameters;
+  Host host;
+  llvm::MapVector<Value, BlockArgument> parameters;
+  Requests requests;
 };
+
+/// Returns a value of the host function as a launch passes it.
+Value toParameter(OpBuilder &host, Value value);
 
 /// Emits at the end of `body` what a block does for `graph`.
 void writeTiles(const KernelGraph &graph, const Schedule &schedule,

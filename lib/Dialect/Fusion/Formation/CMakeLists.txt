@@ -1,4 +1,5 @@
 fusion_add_library(FusionFormation
+  Ancestry.cpp
   AxisSolver.cpp
   ElementRules.cpp
   Formation.cpp

@@ -17,7 +17,8 @@ struct Formation {
 };
 
 /// Forms the kernel that stores `results`. It computes the ops that `isInside`
-/// accepts, and loads the results of the others.
+/// accepts, and loads the results of the others. Ancestry.h lists what it
+/// reads.
 Formation formKernel(SizeAnalysis &sizes, ArrayRef<Value> results,
                      function_ref<bool(Operation *)> isInside);
 

@@ -2,6 +2,7 @@ fusion_add_library(FusionKernel
   DescribeSchedule.cpp
   IdlePoints.cpp
   KernelGraph.cpp
+  KernelPattern.cpp
   KernelReader.cpp
   KernelWriter.cpp
   Placement.cpp

@@ -4,4 +4,5 @@ fusion_add_library(FusionSegmentation
   Segmenter.cpp
   SplitRagged.cpp
   Temporaries.cpp
+  Trials.cpp
   LINK FusionFormation FusionScheduling)

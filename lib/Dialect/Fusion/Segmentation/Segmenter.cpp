@@ -2,9 +2,8 @@
 
 #include "Dialect/Fusion/Segmentation/Segmenter.h"
 
-#include "Dialect/Fusion/Scheduling/Sequences.h"
-#include "Dialect/Fusion/Scheduling/Variants.h"
 #include "Dialect/Fusion/Segmentation/Plateaus.h"
+#include "Dialect/Fusion/Segmentation/Trials.h"
 
 #include <queue>
 
@@ -30,9 +29,11 @@ static constexpr size_t kOrderWindow = 16;
 
 namespace {
 struct Group {
+  /// A group that is not needed, or has been merged into a new one, is not.
+  bool isKernel() const { return !!trial.takeGraph; }
+
   SmallVector<Operation *> anchors;
-  std::optional<KernelGraph> graph;
-  Cost cost;
+  Trial trial;
   /// The size of the tensors that it touches.
   double bytes = 0;
   /// The values that it loads or updates, and those that it stores.
@@ -51,27 +52,23 @@ struct Merge {
   }
 };
 
-using CostsByStructure = llvm::StringMap<std::optional<Cost>>;
-
 class Segmenter {
 public:
-  Segmenter(func::FuncOp entry, SizeAnalysis &sizes, const Target &target,
-            CostsByStructure &costs)
-      : entry(entry), sizes(sizes), target(target), costsByStructure(costs) {}
+  Segmenter(const SetVector<Operation *> &anchors, SizeAnalysis &sizes,
+            const Target &target, Trials &trials)
+      : anchors(anchors), sizes(sizes), target(target), trials(trials) {}
 
-  FailureOr<std::vector<Segment>> run(ArrayRef<Operation *> anchors);
+  FailureOr<std::vector<Segment>> run();
   /// Returns the time of the kernels of `plateau` alone, or infinity.
-  double time(ArrayRef<Operation *> anchors, const Plateau &plateau,
-              bool isStored);
+  double time(const Plateau &plateau, bool isStored);
 
 private:
   /// The group of an anchor that is not being segmented.
   static constexpr unsigned kOutside = ~0U;
 
-  std::optional<Cost> estimateCost(const KernelGraph &graph);
   bool isFaster(const Cost &merged, const Cost &a, const Cost &b) const;
-  Formation form(Group &group, ArrayRef<Value> results);
-  std::pair<Operation *, StringRef> addAnchors();
+  void form(Group &group, ArrayRef<Value> results);
+  std::pair<Operation *, StringRef> addAnchors(ArrayRef<Operation *> ops);
   void mergeGroups();
   bool isNeededOutside(Value value, ArrayRef<unsigned> ids) const;
   void connect(unsigned id);
@@ -83,71 +80,21 @@ private:
   double getGrowth(unsigned id, const DenseMap<Value, unsigned> &readsLeft);
   SmallVector<unsigned> order();
 
-  func::FuncOp entry;
+  const SetVector<Operation *> &anchors;
+  /// Those of them that are computed wherever they are needed, as a test.
+  DenseSet<Operation *> dissolved;
   SizeAnalysis &sizes;
   const Target &target;
-  /// A group that has been merged into a new one has no graph.
+  Trials &trials;
   std::deque<Group> groups;
   DenseMap<Operation *, unsigned> groupOf;
   DenseMap<Value, SetVector<unsigned>> readers;
   std::priority_queue<Merge> merges;
   DenseMap<std::pair<unsigned, unsigned>, StringRef> refusals;
-  CostsByStructure &costsByStructure;
   /// The anchors that are read outside what is being segmented.
   DenseSet<Operation *> exported;
 };
 } // namespace
-
-/// Returns bytes that are equal for graphs which differ only in their locations
-/// and in which tensors of a shape and alignment they access.
-static std::string encodeStructure(const KernelGraph &graph) {
-  std::string key;
-  auto add = [&](const auto &...fields) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer is a field too.
-    (key.append(reinterpret_cast<const char *>(&fields), sizeof(fields)), ...);
-  };
-  auto addAll = [&](const auto &list) {
-    add(list.size());
-    llvm::for_each(list, add);
-  };
-  addAll(graph.getExtents());
-  DenseMap<Value, unsigned> sources;
-  for (const Node &node : graph.getNodes()) {
-    add(node.kind, node.name ? node.name->getAsOpaquePointer() : nullptr,
-        node.properties);
-    addAll(node.types);
-    addAll(node.operands);
-    if (node.kind == Node::Compute)
-      continue;
-    add(node.offset, node.rows,
-        node.combiner.kind ? static_cast<int>(*node.combiner.kind) : -1,
-        node.combiner.body, node.mode, node.running, node.ordered, node.isSort);
-    addAll(node.conditions);
-    addAll(node.over);
-    if (!node.isAccess())
-      continue;
-    add(sources.try_emplace(node.source, sources.size()).first->second,
-        graph.getSizes().getAlignment(node.source));
-    addAll(graph.getSizes().getShape(node.source));
-  }
-  return key;
-}
-
-/// Returns the cost of the best schedule, if there is one. Planning costs more
-/// than all else here, and each layer of a model asks the same questions.
-std::optional<Cost> Segmenter::estimateCost(const KernelGraph &graph) {
-  auto [known, isNew] = costsByStructure.try_emplace(encodeStructure(graph));
-  if (!isNew)
-    return known->second;
-  std::optional<Sequence> general = scheduleSequence(graph, target);
-  if (!general)
-    return std::nullopt;
-  // The sequence for rows of any length is only the last resort.
-  if (std::optional<KernelGraph> typical = assumeTypical(graph))
-    if (std::optional<Candidate> guarded = scheduleKernel(*typical, target))
-      return known->second = guarded->cost;
-  return known->second = general->cost;
-}
 
 bool Segmenter::isFaster(const Cost &merged, const Cost &a,
                          const Cost &b) const {
@@ -163,52 +110,55 @@ bool Segmenter::isFaster(const Cost &merged, const Cost &a,
 }
 
 /// Fills in `group` as the kernel that stores `results`, if there is one.
-Formation Segmenter::form(Group &group, ArrayRef<Value> results) {
+void Segmenter::form(Group &group, ArrayRef<Value> results) {
   SmallPtrSet<Operation *, 8> own(llvm::from_range, group.anchors);
-  Formation formation = formKernel(sizes, results, [&](Operation *op) {
-    return own.contains(op) || !groupOf.contains(op);
+  group.trial = trials.run(results, [&](Operation *op) {
+    return own.contains(op) ||
+           (!groupOf.contains(op) &&
+            (!anchors.contains(op) || dissolved.contains(op)));
   });
-  if (!formation.graph)
-    return formation;
-  std::optional<Cost> cost = estimateCost(*formation.graph);
-  if (!cost) {
-    formation.obstacle = "no schedule suits both";
-    return formation;
-  }
-  group.cost = *cost;
-  group.graph = std::move(formation.graph);
-  group.reads.clear();
+  if (!group.isKernel())
+    return;
+  group.reads = {group.trial.loads.begin(), group.trial.loads.end()};
   group.writes = {results.begin(), results.end()};
-  for (const Node &node : group.graph->getNodes())
-    if (node.readsTensor())
-      group.reads.insert(node.source);
   for (Operation *anchor : group.anchors)
     if (Value updated = getUpdatedTensor(anchor))
       group.reads.insert(updated);
   group.bytes = 0;
   for (Value value : llvm::concat<const Value>(group.reads, group.writes))
     group.bytes += estimateBytes(value, sizes);
-  return formation;
 }
 
-/// Makes a group of each anchor, and anchors of what a kernel has no room for.
+/// Makes a group of each of `ops`, and of what a kernel has no room for.
 /// Returns an op that cannot be made a kernel, if there is one, and why.
-std::pair<Operation *, StringRef> Segmenter::addAnchors() {
+std::pair<Operation *, StringRef>
+Segmenter::addAnchors(ArrayRef<Operation *> ops) {
   // Users first, so that a cut is made before the kernels above it are formed.
-  for (Operation &op : llvm::reverse(entry.front())) {
-    if (groupOf.lookup_or(&op, kOutside) == kOutside)
-      continue;
+  auto isEarlier = [](Operation *a, Operation *b) {
+    return a->isBeforeInBlock(b);
+  };
+  std::priority_queue<Operation *, SmallVector<Operation *>,
+                      decltype(isEarlier)>
+      waiting;
+  auto add = [&](Operation *op) {
+    if (groupOf.try_emplace(op, 0).second)
+      waiting.push(op);
+  };
+  llvm::for_each(ops, add);
+  while (!waiting.empty()) {
+    Operation *op = waiting.top();
+    waiting.pop();
     Group &group = groups.emplace_front();
-    group.anchors = {&op};
+    group.anchors = {op};
     auto results =
-        llvm::filter_to_vector(SmallVector<Value>(op.getResults()),
+        llvm::filter_to_vector(SmallVector<Value>(op->getResults()),
                                [](Value value) { return !value.use_empty(); });
-    while (!group.graph) {
-      Formation formation = form(group, results);
-      if (!group.graph && (formation.cuts.empty() || formation.cuts[0] == &op))
-        return {&op, formation.obstacle};
-      for (Operation *cut : formation.cuts)
-        groupOf[cut] = 0;
+    while (!group.isKernel()) {
+      form(group, results);
+      ArrayRef<Operation *> cuts = group.trial.cuts;
+      if (!group.isKernel() && (cuts.empty() || cuts[0] == op))
+        return {op, group.trial.obstacle};
+      llvm::for_each(cuts, add);
     }
   }
   // An anchor is not needed if all that is asked of it is empty or masked off.
@@ -218,7 +168,7 @@ std::pair<Operation *, StringRef> Segmenter::addAnchors() {
                      [&](Value v) { return isNeededOutside(v, id); }))
       connect(id);
     else
-      groups[id].graph.reset();
+      groups[id].trial = {};
   }
   return {};
 }
@@ -310,7 +260,7 @@ StringRef Segmenter::tryMerge(unsigned first, unsigned second) {
         }))
       return "a scatter updates it in memory";
   }
-  if (a.graph->getNodes().size() + b.graph->getNodes().size() > kLargeKernel)
+  if (a.trial.numNodes + b.trial.numNodes > kLargeKernel)
     return "the kernel would be too large";
   // Kernels that share next to nothing can share a launch without being one.
   double shared = 0, least = std::min(a.bytes, b.bytes);
@@ -331,16 +281,16 @@ StringRef Segmenter::tryMerge(unsigned first, unsigned second) {
   for (Value value : llvm::concat<const Value>(b.writes, a.writes))
     if (isNeededOutside(value, {first, second}))
       results.push_back(value);
-  StringRef obstacle = form(merged, results).obstacle;
-  if (!merged.graph)
-    return obstacle;
+  form(merged, results);
+  if (!merged.isKernel())
+    return merged.trial.obstacle;
   // A value that they recompute may have become an anchor since they were
   // formed, and the search for cycles knew nothing of that.
   if (llvm::any_of(merged.reads, [&](Value value) {
         return !a.reads.contains(value) && !b.reads.contains(value);
       }))
     return "the kernel would be too large";
-  if (!isFaster(merged.cost, a.cost, b.cost))
+  if (!isFaster(merged.trial.cost, a.trial.cost, b.trial.cost))
     return "one kernel would repeat too much work, or use too few blocks";
 
   // What leads to the pair now ranks before it, and what follows it after.
@@ -388,7 +338,7 @@ SmallVector<unsigned> Segmenter::order() {
   SmallVector<unsigned> waits(groups.size()), ready, ordered;
   DenseMap<Value, unsigned> readsLeft;
   for (auto [id, group] : llvm::enumerate(groups)) {
-    if (!group.graph)
+    if (!group.isKernel())
       continue;
     waits[id] = getNeighbours(id, /*isForward=*/false).size();
     if (waits[id] == 0)
@@ -420,45 +370,45 @@ SmallVector<unsigned> Segmenter::order() {
 
 void Segmenter::mergeGroups() {
   for (auto [id, group] : llvm::enumerate(groups))
-    if (group.graph)
+    if (group.isKernel())
       offer(id);
   while (!merges.empty()) {
     auto [bytes, first, second] = merges.top();
     merges.pop();
-    if (groups[first].graph && groups[second].graph &&
+    if (groups[first].isKernel() && groups[second].isKernel() &&
         !refusals.contains({first, second}))
       if (StringRef reason = tryMerge(first, second); !reason.empty())
         refusals[{first, second}] = reason;
   }
 }
 
-double Segmenter::time(ArrayRef<Operation *> anchors, const Plateau &plateau,
-                       bool isStored) {
-  for (Operation *op : anchors)
-    if (!plateau.top.contains(op))
-      groupOf[op] = plateau.consumers.contains(op) ? 0 : kOutside;
-    else if (isStored)
-      groupOf[op] = 0;
+double Segmenter::time(const Plateau &plateau, bool isStored) {
+  SmallVector<Operation *> ops(plateau.consumers.getArrayRef());
+  if (isStored)
+    llvm::append_range(ops, plateau.top);
+  else
+    dissolved.insert_range(plateau.top);
   exported.insert_range(plateau.consumers);
-  if (addAnchors().first)
+  if (addAnchors(ops).first)
     return INFINITY;
   mergeGroups();
   double total = 0;
   for (const Group &group : groups)
-    total += group.graph ? group.cost.getTime(target.numSMs) : 0;
+    total += group.isKernel() ? group.trial.cost.getTime(target.numSMs) : 0;
   return total;
 }
 
-FailureOr<std::vector<Segment>> Segmenter::run(ArrayRef<Operation *> anchors) {
-  for (Operation *op : anchors)
-    groupOf[op] = 0;
-  if (auto [op, obstacle] = addAnchors(); op)
+FailureOr<std::vector<Segment>> Segmenter::run() {
+  if (auto [op, obstacle] = addAnchors(anchors.getArrayRef()); op)
     return op->emitOpError("cannot be made a kernel: ") << obstacle;
   mergeGroups();
+  SmallVector<unsigned> ordered = order();
   std::vector<Segment> segments;
-  for (unsigned id : order()) {
+  // Growing the vector copies every graph in it.
+  segments.reserve(ordered.size());
+  for (unsigned id : ordered) {
     Segment &segment =
-        segments.emplace_back(Segment{std::move(*groups[id].graph), {}});
+        segments.emplace_back(Segment{groups[id].trial.takeGraph(), {}});
     for (Value value : groups[id].reads)
       if (auto source = groupOf.find(value.getDefiningOp());
           source != groupOf.end())
@@ -471,15 +421,14 @@ FailureOr<std::vector<Segment>> Segmenter::run(ArrayRef<Operation *> anchors) {
 FailureOr<std::vector<Segment>>
 fusion::segment(func::FuncOp entry, SizeAnalysis &sizes, const Target &target) {
   SetVector<Operation *> anchors = findAnchors(entry, sizes);
-  CostsByStructure costs;
+  Trials trials(sizes, target);
   for (const Plateau &plateau : findPlateaus(anchors, sizes)) {
     auto time = [&](bool isStored) {
-      return Segmenter(entry, sizes, target, costs)
-          .time(anchors.getArrayRef(), plateau, isStored);
+      return Segmenter(anchors, sizes, target, trials).time(plateau, isStored);
     };
     if (time(false) <
         (plateau.isHuge ? kMaxTimeForMemory : kModelError) * time(true))
       anchors.set_subtract(plateau.top);
   }
-  return Segmenter(entry, sizes, target, costs).run(anchors.getArrayRef());
+  return Segmenter(anchors, sizes, target, trials).run();
 }

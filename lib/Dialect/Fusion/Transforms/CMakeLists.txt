@@ -3,8 +3,8 @@ fusion_add_library(FusionTransforms
   Contraction.cpp
   FitClusters.cpp
   GatherUpdates.cpp
-  KernelPattern.cpp
   OneHotSums.cpp
+  RewriteKernels.cpp
   ScatterByTargets.cpp
   Schedule.cpp
   Segment.cpp

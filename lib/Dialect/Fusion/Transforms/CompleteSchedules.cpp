@@ -3,6 +3,7 @@
 #include "Dialect/Fusion/Kernel/Placement.h"
 #include "Dialect/Fusion/Scheduling/Hints.h"
 #include "Dialect/Fusion/Sizes/Entries.h"
+#include "Dialect/Fusion/Transforms/RewriteKernels.h"
 #include "fusion/Dialect/Fusion/Transforms/Passes.h"
 
 namespace mlir::fusion {
@@ -15,17 +16,18 @@ using namespace mlir::fusion;
 
 static LogicalResult completeEntry(func::FuncOp entry, SizeAnalysis &sizes,
                                    const Target &target) {
-  for (KernelOp kernel : getKernels(entry)) {
-    if (!kernel.getSchedule() || kernel.getRegisters())
-      continue;
+  auto isOpen = [](KernelOp kernel) {
+    return kernel.getSchedule() && !kernel.getRegisters();
+  };
+  return rewriteKernels(entry, sizes, isOpen, [&](KernelOp kernel) {
     FailureOr<KernelGraph> graph = readScheduled(kernel, sizes, target);
     if (failed(graph))
       return failure();
     kernel.setRegisters(
         completeSchedule(*graph, kernel.getScheduleAttr().getValue(), target));
     graph->rewrite(kernel);
-  }
-  return success();
+    return success();
+  });
 }
 
 namespace {

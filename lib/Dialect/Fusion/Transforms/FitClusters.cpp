@@ -10,6 +10,7 @@
 
 #include "Dialect/Fusion/IR/Pieces.h"
 #include "Dialect/Fusion/Sizes/Entries.h"
+#include "Dialect/Fusion/Transforms/RewriteKernels.h"
 #include "fusion/Dialect/Fusion/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -70,13 +71,17 @@ static void addAlternative(KernelOp kernel, const Candidate &candidate,
       }));
 }
 
-LogicalResult fusion::fitClusters(KernelOp kernel, SizeAnalysis &sizes,
-                                  Target target, ScheduleOptions options) {
+static bool needsAlternative(KernelOp kernel) {
   ScheduleAttr schedule = kernel.getScheduleAttr();
   // Partial results tie a kernel to the grid that it has.
-  if (!schedule || schedule.getValue().getClusterSize() == 1 ||
-      kernel->hasAttr(FusionDialect::kResidentClustersAttr) ||
-      !kernel.getOps<PartOp>().empty())
+  return schedule && schedule.getValue().getClusterSize() > 1 &&
+         !kernel->hasAttr(FusionDialect::kResidentClustersAttr) &&
+         kernel.getOps<PartOp>().empty();
+}
+
+LogicalResult fusion::fitClusters(KernelOp kernel, SizeAnalysis &sizes,
+                                  Target target, ScheduleOptions options) {
+  if (!needsAlternative(kernel))
     return success();
   FailureOr<KernelGraph> graph = KernelGraph::read(kernel, sizes);
   if (failed(graph))
@@ -92,10 +97,9 @@ LogicalResult fusion::fitClusters(KernelOp kernel, SizeAnalysis &sizes,
 
 static LogicalResult fitEntry(func::FuncOp entry, SizeAnalysis &sizes,
                               const Target &target) {
-  for (KernelOp kernel : getKernels(entry))
-    if (failed(fitClusters(kernel, sizes, target)))
-      return failure();
-  return success();
+  return rewriteKernels(entry, sizes, needsAlternative, [&](KernelOp kernel) {
+    return fitClusters(kernel, sizes, target);
+  });
 }
 
 namespace {

@@ -5,7 +5,7 @@
 #include "Dialect/Fusion/Scheduling/Variants.h"
 #include "Dialect/Fusion/Segmentation/Segmenter.h"
 #include "Dialect/Fusion/Sizes/Entries.h"
-#include "Dialect/Fusion/Transforms/KernelPattern.h"
+#include "Dialect/Fusion/Transforms/RewriteKernels.h"
 #include "fusion/Dialect/Fusion/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -193,59 +193,23 @@ static FailureOr<DenseMap<Value, Value>> emitScheduled(KernelOp kernel,
   return written;
 }
 
-namespace {
-/// A kernel that has been scheduled, as a model for those like it.
-struct Precedent {
-  /// Does what `emitScheduled` would.
-  DenseMap<Value, Value> repeat(KernelOp kernel,
-                                const KernelPattern &own) const {
-    DenseMap<Value, Value> repeated;
-    if (written.empty())
-      return repeated;
-    OpBuilder builder(kernel);
-    IRMapping mapping =
-        own.copy(written.begin()->second.getDefiningOp(), pattern, builder);
-    for (auto [output, result] : written)
-      repeated[mapping.lookup(output)] = mapping.lookup(result);
-    return repeated;
-  }
-
-  KernelPattern pattern;
-  DenseMap<Value, Value> written;
-};
-} // namespace
-
 static LogicalResult scheduleEntry(func::FuncOp entry, SizeAnalysis &sizes,
                                    const Target &target) {
   DenseSet<Operation *> crowded;
   if (!sizes.isBatchInvariant())
     crowded = findCrowds(entry, sizes);
-  // By whether they are crowded, and then by their keys.
-  std::array<llvm::StringMap<Precedent>, 2> precedents;
-  for (KernelOp kernel : getKernels(entry)) {
-    if (kernel.getSchedule()) {
-      if (failed(readScheduled(kernel, sizes, target)))
-        return failure();
-      continue;
-    }
-    KernelPattern pattern(kernel, sizes);
-    bool isCrowded = crowded.contains(kernel);
-    llvm::StringMap<Precedent> &peers = precedents[isCrowded];
-    if (auto known = peers.find(pattern.getKey()); known != peers.end()) {
-      replaceKernel(kernel, known->second.repeat(kernel, pattern));
-      continue;
-    }
-    Operation *before = kernel->getPrevNode();
-    auto written = emitScheduled(kernel, sizes, target, isCrowded);
-    if (failed(written))
-      return failure();
-    // A precedent is one op, and a kernel that has been cut may be several.
-    Operation *second =
-        written->empty() ? nullptr : kernel->getPrevNode()->getPrevNode();
-    if (second == before || !isa_and_present<KernelOp>(second))
-      peers.try_emplace(pattern.getKey(), Precedent{pattern, *written});
-    replaceKernel(kernel, *written);
-  }
+  auto schedule = [&](KernelOp kernel) -> LogicalResult {
+    if (kernel.getSchedule())
+      return readScheduled(kernel, sizes, target);
+    auto written =
+        emitScheduled(kernel, sizes, target, crowded.contains(kernel));
+    if (succeeded(written))
+      replaceKernel(kernel, *written);
+    return written;
+  };
+  if (failed(rewriteKernels(
+          entry, sizes, [](KernelOp) { return true; }, schedule, crowded)))
+    return failure();
   eraseDeadOps(entry);
   return success();
 }

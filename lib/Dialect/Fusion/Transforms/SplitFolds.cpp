@@ -2,6 +2,7 @@
 
 #include "Dialect/Fusion/Sizes/Entries.h"
 #include "Dialect/Fusion/Transforms/FitClusters.h"
+#include "Dialect/Fusion/Transforms/RewriteKernels.h"
 #include "fusion/Dialect/Fusion/Transforms/Passes.h"
 
 namespace mlir::fusion {
@@ -222,14 +223,17 @@ LogicalResult FoldSplitter::run() {
 
 static LogicalResult splitFolds(func::FuncOp entry, SizeAnalysis &sizes,
                                 const Target &target) {
-  for (KernelOp kernel : getKernels(entry)) {
-    if (!kernel.getSchedule() ||
-        llvm::none_of(kernel.getOps(), llvm::IsaPred<FoldOp, DotOp>))
-      continue;
+  auto maySplit = [](KernelOp kernel) {
+    return kernel.getSchedule() &&
+           llvm::any_of(kernel.getOps(), llvm::IsaPred<FoldOp, DotOp>);
+  };
+  auto split = [&](KernelOp kernel) {
     FailureOr<KernelGraph> graph = KernelGraph::read(kernel, sizes);
-    if (failed(graph) || failed(FoldSplitter(kernel, *graph, target).run()))
-      return failure();
-  }
+    return failed(graph) ? failure()
+                         : FoldSplitter(kernel, *graph, target).run();
+  };
+  if (failed(rewriteKernels(entry, sizes, maySplit, split)))
+    return failure();
   eraseDeadOps(entry);
   return success();
 }
