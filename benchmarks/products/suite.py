@@ -214,8 +214,7 @@ def _long_attention(choose: Choose) -> Iterator[Product]:
         most_operations=1.1 * 7 / 5,
         target=("cudnn", 0.8),
     )
-    # Tiles cross both edges of a band.
-    band = partial(Attention, peers=("flex",), target=("flex", 1.15), most_operations=1.25)
+    band = partial(Attention, peers=("flex",), target=("flex", 1.15))
     operations = 4 * b * h * d * _count_causal(n, window)
     options = {"window": window}
     yield band(attention.window_attention, "", [q, k, v], options=options, operations=operations)

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Fusion/IR/Products.h"
 #include "Builder/Internals.h"
 
 using namespace mlir;
@@ -39,8 +40,10 @@ Value EntryBuilder::Internals::sumProducts(Value x, Value y, Axes dims,
   };
   x = extend(x);
   y = extend(y);
-  return owner.convert(
-      owner.reduce(CombinerKind::Add, owner.multiply(x, y), dims), element);
+  Value sum = owner.reduce(CombinerKind::Add, owner.multiply(x, y), dims);
+  if (auto reduce = sum ? sum.getDefiningOp<ReduceOp>() : nullptr)
+    reduce->setAttr(kProductAttr, UnitAttr::get(sum.getContext()));
+  return owner.convert(sum, element);
 }
 
 Value EntryBuilder::matmul(Value x, Value y, Type element) {

@@ -168,7 +168,8 @@ Tiles TileWriter::load(unsigned id) {
         id, {kir::TileLoadOp::create(builder, tile, slab.buffer,
                                      slab.rows.offsets, slab.rows.mask)});
   }
-  if (facts[id].home == node.layout || facts[id].dotLayouts)
+  if (facts[id].home == node.layout || facts[id].dotLayouts ||
+      facts[id].termLayouts)
     return loadBy(overTiles);
   auto [turned, shift] = turnLanes(node, 1, depth);
   return loadBy(turned, shift);

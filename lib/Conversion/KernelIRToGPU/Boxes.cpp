@@ -97,7 +97,8 @@ void fusion::convertInitSignals(kir::InitSignalsOp op, Value signals) {
   for (int64_t slot = 0; slot < op.getSignals().getType().getNumElements();
        ++slot)
     emitPTX(builder, op.getLoc(), {}, {first}, {},
-            "mbarrier.init.shared::cta.b64 [$0+" + Twine(8 * slot) + "], 1");
+            "mbarrier.init.shared::cta.b64 [$0+" + Twine(8 * slot) + "], " +
+                Twine(op.getArrivals()));
   emitProxyFence(builder, op.getLoc());
 }
 
@@ -121,15 +122,47 @@ void fusion::convertCopyBox(kir::CopyBoxOp op, Value map, Value target,
   for (Value start : op.getStarts())
     operands.push_back(narrow(builder, start));
   int64_t rank = std::ssize(op.getBox());
+  bool isMulticast = op.getBlocks() > 1;
+  if (isMulticast)
+    operands.push_back(
+        arith::ConstantIntOp::create(builder, (1 << op.getBlocks()) - 1, 16));
   emitPTX(builder, op.getLoc(), {}, operands, {},
           llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global."
-                        "mbarrier::complete_tx::bytes [$0], [$1, {1}], [$2]",
-                        rank, rank == 1 ? "{$3}" : nameRegisters(3, rank)));
+                        "mbarrier::complete_tx::bytes{1} [$0], [$1, {2}], "
+                        "[$2]{3}",
+                        rank, isMulticast ? ".multicast::cluster" : "",
+                        rank == 1 ? "{$3}" : nameRegisters(3, rank),
+                        isMulticast ? ", " + nameRegisters(3 + rank, 1) : ""));
 }
 
-void fusion::convertAwaitBoxes(kir::AwaitBoxesOp op, Value signals) {
+void fusion::convertAwaitSignal(kir::AwaitSignalOp op, Value signals) {
   ImplicitLocOpBuilder builder(op.getLoc(), op);
   Value signal = getSignal(builder, signals, op.getSlot());
   emitUntil(builder, op.getLoc(), {signal, narrow(builder, op.getParity())},
             "mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2");
+}
+
+/// Lane n arrives in block n. A wider scope would wait for all earlier writes,
+/// and there are only reads to order.
+void fusion::convertRelease(kir::ReleaseOp op, Value signals,
+                            bool followsReads) {
+  Location loc = op.getLoc();
+  ImplicitLocOpBuilder builder(loc, op);
+  auto getInt32 = [&](int64_t number) -> Value {
+    return arith::ConstantIntOp::create(builder, number, 32);
+  };
+  if (followsReads)
+    NVVM::SyncWarpOp::create(builder, getInt32(-1));
+  Value signal = getSignal(builder, signals, op.getSlot());
+  Value thread = NVVM::ThreadIdXOp::create(builder, builder.getI32Type());
+  Value lane = arith::AndIOp::create(builder, thread, getInt32(31)),
+        blocks = getInt32(op.getBlocks());
+  Value arrives =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, lane, blocks);
+  if (op.getBlocks() > 1)
+    signal = emitPeerAddress(builder, signal,
+                             arith::RemUIOp::create(builder, lane, blocks));
+  emitPTX(builder, loc, {}, {signal}, arrives,
+          llvm::formatv("mbarrier.arrive.shared::{0}.b64 _, [$0]",
+                        op.getBlocks() > 1 ? "cluster" : "cta"));
 }

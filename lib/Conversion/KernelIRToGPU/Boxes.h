@@ -48,7 +48,8 @@ void convertInitSignals(kir::InitSignalsOp op, Value signals);
 void convertExpectBoxes(kir::ExpectBoxesOp op, Value signals,
                         bool followsReads);
 void convertCopyBox(kir::CopyBoxOp op, Value map, Value target, Value signals);
-void convertAwaitBoxes(kir::AwaitBoxesOp op, Value signals);
+void convertAwaitSignal(kir::AwaitSignalOp op, Value signals);
+void convertRelease(kir::ReleaseOp op, Value signals, bool followsReads);
 
 } // namespace mlir::fusion
 

@@ -5,6 +5,7 @@ fusion_add_library(FusionKernelIRToGPU
   InlinePTX.cpp
   KernelIRToGPU.cpp
   Mailbox.cpp
+  Producer.cpp
   TensorCores.cpp
   LINK FusionKernelIR FusionSupport MLIRFuncDialect MLIRMathDialect MLIRMemRefDialect
-       MLIRNVVMDialect MLIRSCFDialect)
+       MLIRNVVMDialect MLIRSCFDialect MLIRTransformUtils)

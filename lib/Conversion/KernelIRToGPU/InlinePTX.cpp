@@ -36,6 +36,14 @@ SmallVector<Value> Carrier::split(OpBuilder &builder, Location loc,
       bitcast(builder, loc, data, kir::getPackedType(type, count)));
 }
 
+Value fusion::emitPeerAddress(ImplicitLocOpBuilder &builder, Value address,
+                              Value peer) {
+  return emitPTX(builder, builder.getLoc(), builder.getI32Type(),
+                 {address, peer}, Value(),
+                 "mapa.shared::cluster.u32 $0, $1, $2",
+                 /*touchesMemory=*/false)[0];
+}
+
 Value fusion::bitcast(OpBuilder &builder, Location loc, Value value,
                       Type type) {
   return value.getType() == type

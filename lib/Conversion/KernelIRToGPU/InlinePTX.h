@@ -62,6 +62,9 @@ void emitProxyFence(OpBuilder &builder, Location loc);
 /// Returns a pointer to shared memory in the 32 bits that instructions take.
 Value getSharedAddress(ImplicitLocOpBuilder &builder, Value pointer);
 
+/// Returns such an address as it is in the cluster's block `peer`.
+Value emitPeerAddress(ImplicitLocOpBuilder &builder, Value address, Value peer);
+
 Value bitcast(OpBuilder &builder, Location loc, Value value, Type type);
 
 /// Runs `emit` where `predicate` holds, or everywhere if it is null.

@@ -5,7 +5,9 @@
 #include "Conversion/KernelIRToGPU/InlinePTX.h"
 #include "Conversion/KernelIRToGPU/Mailbox.h"
 #include "Conversion/KernelIRToGPU/Parameters.h"
+#include "Conversion/KernelIRToGPU/Producer.h"
 #include "Conversion/KernelIRToGPU/TensorCores.h"
+#include "Dialect/KernelIR/IR/Layout.h"
 #include "Dialect/KernelIR/IR/Storage.h"
 #include "fusion/Conversion/Passes.h"
 
@@ -158,6 +160,7 @@ private:
   Operation *prologueEnd = nullptr;
   /// The number of each copy's tensor map.
   DenseMap<Operation *, unsigned> mapOf;
+  kir::ProducerOp producer;
   bool hasSharedAccess = false;
   /// Whether threads write a buffer that `wgmma` reads, and whether they read
   /// one that TMA writes.
@@ -299,7 +302,9 @@ void KernelConverter::convert(kir::BarrierOp op) {
   // `wgmma` sees other writes to shared memory only through this fence.
   if (op.getScope() >= kir::Scope::Block && feedsWarpgroups)
     emitProxyFence(builder, loc);
-  if (op.getScope() == kir::Scope::Block)
+  if (op.getScope() == kir::Scope::Block && producer)
+    emitBarrierOf(builder, loc, kir::getNumThreads(op));
+  else if (op.getScope() == kir::Scope::Block)
     gpu::BarrierOp::create(builder, loc);
   if (op.getScope() != kir::Scope::Cluster)
     return;
@@ -365,8 +370,11 @@ void KernelConverter::convertBoxOp(Operation *op) {
                        getPointer(op, copy.getTarget(), offset),
                        pointers.at(copy.getSignals()));
       })
-      .Case([&](kir::AwaitBoxesOp await) {
-        convertAwaitBoxes(await, pointers.at(await.getSignals()));
+      .Case([&](kir::AwaitSignalOp await) {
+        convertAwaitSignal(await, pointers.at(await.getSignals()));
+      })
+      .Case([&](kir::ReleaseOp release) {
+        convertRelease(release, pointers.at(release.getSignals()), readsBoxes);
       });
 }
 
@@ -391,6 +399,8 @@ FailureOr<int64_t> KernelConverter::run() {
   });
   if (arrivals.wasInterrupted())
     return failure();
+  for (auto op : body.getOps<kir::ProducerOp>())
+    passInputs(producer = op);
   OpBuilder start = OpBuilder::atBlockBegin(&body);
   prologueEnd = getInt32(start, kernel.getLoc(), 0).getDefiningOp();
   int64_t sharedBytes = planSharedMemory();
@@ -414,6 +424,9 @@ FailureOr<int64_t> KernelConverter::run() {
     if (kir::isTileOp(op))
       return op->emitOpError(
           "works on tiles; run 'kernel-ir-distribute' first");
+    if (auto barrier = dyn_cast<kir::BarrierOp>(op);
+        barrier && barrier.getScope() == kir::Scope::Cluster && producer)
+      return op->emitOpError("would wait for the producers of the cluster");
     for (Value operand : op->getOperands()) {
       if (isa<MemRefType>(operand.getType()) && !pointers.contains(operand))
         return op->emitOpError(
@@ -438,6 +451,8 @@ FailureOr<int64_t> KernelConverter::run() {
         })
         .Default([&](Operation *other) { convertMatrixOp(other); });
   }
+  if (producer)
+    splitRoles(producer, prologueEnd);
   prologueEnd->erase();
   for (auto &[turn, mailbox] : mailboxes)
     turn.replaceAllUsesWith(mailbox.getTurn());
@@ -459,7 +474,18 @@ FailureOr<int64_t> KernelConverter::run() {
   return sharedBytes;
 }
 
-static void convertLaunch(gpu::LaunchFuncOp launch, int64_t sharedBytes) {
+namespace {
+/// What the launches of a kernel must add.
+struct Needs {
+  int64_t sharedBytes = 0;
+  /// The size of a block, if it has grown.
+  std::optional<int64_t> threads;
+  TensorMaps maps;
+};
+} // namespace
+
+static void convertLaunch(gpu::LaunchFuncOp launch, const Needs &needs,
+                          SymbolTable &symbols) {
   ImplicitLocOpBuilder builder(launch.getLoc(), launch);
   for (OpOperand &operand : launch.getKernelOperandsMutable()) {
     if (!isa<MemRefType>(operand.get().getType()))
@@ -470,9 +496,14 @@ static void convertLaunch(gpu::LaunchFuncOp launch, int64_t sharedBytes) {
     operand.set(LLVM::IntToPtrOp::create(
         builder, getPointerType(builder, kGlobal), address));
   }
-  if (sharedBytes > 0)
+  if (needs.sharedBytes > 0)
     launch.getDynamicSharedMemorySizeMutable().assign(
-        getInt32(builder, launch.getLoc(), sharedBytes));
+        getInt32(builder, launch.getLoc(), needs.sharedBytes));
+  if (needs.threads)
+    launch.getBlockSizeXMutable().assign(arith::ConstantOp::create(
+        builder, builder.getIntegerAttr(launch.getBlockSizeX().getType(),
+                                        *needs.threads)));
+  needs.maps.pass(launch, symbols);
 }
 
 /// Asks the runtime, through a function that a plan may call.
@@ -507,12 +538,12 @@ namespace {
 struct KernelIRToGPUPass
     : fusion::impl::KernelIRToGPUPassBase<KernelIRToGPUPass> {
   void runOnOperation() override {
-    DenseMap<Attribute, int64_t> sharedBytes;
-    DenseMap<Attribute, TensorMaps> maps;
+    DenseMap<Attribute, Needs> needs;
     for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
       bool usesShared = false;
       int64_t alignment = 0;
       for (auto kernel : module.getOps<gpu::GPUFuncOp>()) {
+        int64_t threads = kir::getNumThreads(kernel);
         KernelConverter converter(kernel);
         FailureOr<int64_t> bytes = converter.run();
         alignment = std::max(alignment, converter.alignment);
@@ -520,8 +551,9 @@ struct KernelIRToGPUPass
           return signalPassFailure();
         auto name = SymbolRefAttr::get(module.getNameAttr(),
                                        SymbolRefAttr::get(kernel));
-        sharedBytes[name] = *bytes;
-        maps[name] = converter.maps;
+        needs[name] = {*bytes, std::nullopt, converter.maps};
+        if (kir::getNumThreads(kernel) != threads)
+          needs[name].threads = kir::getNumThreads(kernel);
         usesShared |= *bytes > 0;
       }
       if (usesShared)
@@ -529,11 +561,10 @@ struct KernelIRToGPUPass
     }
     SymbolTable symbols(getOperation());
     getOperation().walk([&](gpu::LaunchFuncOp launch) {
-      convertLaunch(launch, sharedBytes.lookup(launch.getKernel()));
-      maps[launch.getKernel()].pass(launch, symbols);
+      convertLaunch(launch, needs[launch.getKernel()], symbols);
     });
     getOperation().walk([&](kir::ResidentClustersOp query) {
-      if (failed(convertQuery(query, sharedBytes.lookup(query.getKernel()),
+      if (failed(convertQuery(query, needs[query.getKernel()].sharedBytes,
                               symbols)))
         signalPassFailure();
     });

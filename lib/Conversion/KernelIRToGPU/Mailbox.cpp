@@ -55,9 +55,7 @@ void Mailbox::send(kir::StoreOp op, Value pointer) const {
   emitIf(builder, loc, op.getPredicate(), [&](OpBuilder &at) {
     ImplicitLocOpBuilder inside(loc, at);
     auto inPeer = [&](Value address) {
-      return emitPTX(inside, loc, inside.getI32Type(), {address, op.getPeer()},
-                     Value(), "mapa.shared::cluster.u32 $0, $1, $2",
-                     /*touchesMemory=*/false)[0];
+      return emitPeerAddress(inside, address, op.getPeer());
     };
     Carrier carrier(op.getValue().getType());
     SmallVector<Value> operands = {inPeer(getSharedAddress(inside, pointer)),

@@ -2,6 +2,8 @@
 
 #include "Conversion/LinalgToFusion/Fold.h"
 
+#include "Dialect/Fusion/IR/Products.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -68,6 +70,8 @@ static Scalars combine(Nest &nest, ArrayRef<Scalar> elements, LoopSet over,
   else
     op = ReduceOp::create(builder, results, kind, inputs, axes, how.isOrdered,
                           identity);
+  if (nest.isProduct && how.kind == CombinerKind::Add)
+    op->setAttr(kProductAttr, builder.getUnitAttr());
   if (!how.kind)
     buildCombiner(builder, op->getRegion(0), scalars, how.combine);
   return llvm::map_to_vector<2>(

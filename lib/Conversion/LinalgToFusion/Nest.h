@@ -98,6 +98,8 @@ public:
   Scalar getCaptured(Value value) const { return captured.lookup(value); }
 
   TensorOpBuilder &builder;
+  /// Whether its sum is that of a matrix product or a convolution.
+  bool isProduct = false;
 
 private:
   template <typename Op>

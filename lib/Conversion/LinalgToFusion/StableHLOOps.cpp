@@ -122,6 +122,7 @@ void Converter::convertDotGeneral(Operation *op) {
   addLoops(lhsSummed, rhsSummed);
 
   Scope scope(*this, extents);
+  scope.isProduct = !rows->empty() || !columns->empty();
   Scalars point = scope.getIndices();
   Type type = getElementTypeOrSelf(op->getResult(0)), wide = getSumType(type);
   if (llvm::any_of(op->getOperandTypes(),

@@ -202,12 +202,23 @@ void Converter::convertSinglePoint(Operation *untyped) {
   set(op->getResults(), convertBlock(*op.getBlock(), arguments));
 }
 
+/// Whether `op` multiplies two inputs, and one lacks a loop of the other.
+static bool isProduct(linalg::LinalgOp op) {
+  if (linalg::isaConvolutionOpInterface(op))
+    return true;
+  if (!linalg::isaContractionOpInterface(op))
+    return false;
+  auto loops = linalg::inferContractionDims(op);
+  return succeeded(loops) && !(loops->m.empty() && loops->n.empty());
+}
+
 void Converter::convertLinalgOp(Operation *untyped) {
   auto op = cast<linalg::LinalgOp>(untyped);
   if (op.getNumLoops() > kMaxLoops)
     return refuse(op, "it has " + Twine(op.getNumLoops()) +
                           " loops, more than the limit of " + Twine(kMaxLoops));
   Scope scope(*this, getExtents(op));
+  scope.isProduct = isProduct(op);
   Scalars point = scope.getIndices();
   auto read = [&](OpOperand &operand, ArrayRef<Scalar> index) {
     return index.empty() ? get(operand.get())

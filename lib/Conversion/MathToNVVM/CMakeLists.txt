@@ -1,5 +1,6 @@
 fusion_add_library(FusionMathToNVVM
   Approximations.cpp
+  BitFields.cpp
   Casts.cpp
   ExpandMath.cpp
   Floats.cpp

@@ -170,6 +170,7 @@ struct ExpandMathPass : fusion::impl::ExpandMathPassBase<ExpandMathPass> {
       return signalPassFailure();
     }
     getOperation().walk<WalkOrder::PreOrder>([&](gpu::GPUFuncOp kernel) {
+      convertBitFields(kernel);
       FormulaBuilder builder(kernel, mode, target->hasFp8Casts());
       if (failed(expandOps(kernel, builder)))
         signalPassFailure();

@@ -37,6 +37,10 @@ Scalar tanh(Scalar x);
 Scalar erf(Scalar x);
 } // namespace approximate
 
+/// Rewrites the conversions to floats of integers that are a few bits of a
+/// word.
+void convertBitFields(Operation *kernel);
+
 } // namespace mlir::fusion
 
 #endif // FUSION_CONVERSION_MATHTONVVM_EXPANSIONS_H

@@ -7,6 +7,7 @@ fusion_add_library(FusionKernelIR
   IR/ThreadOps.cpp
   IR/TileOps.cpp
   Tiles/Arrangement.cpp
+  Tiles/BoxFiller.cpp
   Tiles/Boxes.cpp
   Tiles/DelayedDots.cpp
   Tiles/Divergence.cpp
@@ -17,6 +18,7 @@ fusion_add_library(FusionKernelIR
   Tiles/StageCopies.cpp
   Tiles/Sweeps.cpp
   Tiles/TrimLoops.cpp
+  Tiles/WarpgroupTurns.cpp
   Distribute/Accesses.cpp
   Distribute/CheckKernel.cpp
   Distribute/Collectives.cpp
@@ -37,4 +39,4 @@ fusion_add_library(FusionKernelIR
   Threads/InsertBarriers.cpp
   Threads/MergeIdenticalKernels.cpp
   LINK FusionIRSupport MLIRArithUtils MLIRGPUDialect MLIRMathDialect MLIRMemRefDialect MLIRPass
-       MLIRSCFDialect MLIRVectorDialect)
+       MLIRSCFDialect MLIRTransformUtils MLIRVectorDialect)

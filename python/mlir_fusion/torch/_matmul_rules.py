@@ -39,7 +39,8 @@ def contract(x: Value, x_axes: Axes, y: Value, y_axes: Axes, kept: Axes, dtype: 
         operand = operand.permute(sorted(range(len(dims)), key=dims.__getitem__))
         return operand.to(_sum_type(dtype)).broadcast(tuple(map(sizes.get, names)), sorted(dims))
 
-    return reduce("add", spread(x, x_axes) * spread(y, y_axes), range(len(kept), len(names)))
+    terms = spread(x, x_axes) * spread(y, y_axes)
+    return reduce("add", terms, range(len(kept), len(names)), " {fusion.product}")
 
 
 @rule("aten::mm aten::bmm aten::_int_mm", cheap=False)

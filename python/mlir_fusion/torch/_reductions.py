@@ -48,11 +48,11 @@ def _accumulator(x: Value, dtype: DType) -> Value:
     return x.to(widen(dtype)) if dtype.is_floating_point else x
 
 
-def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
+def reduce(kind: str, x: Value, axes: Sequence[int], attributes: str = "") -> Value:
     if not axes:
         return x
-    op = f"fusion.reduce {combiner_kind(kind, x.dtype)} {x} dims [{join(axes)}] : {x.type} to"
-    return x.builder.emit(op, _without(x, axes))
+    op = f"fusion.reduce {combiner_kind(kind, x.dtype)} {x} dims [{join(axes)}]{attributes}"
+    return x.builder.emit(f"{op} : {x.type} to", _without(x, axes))
 
 
 def _count(x: Value, axes: Sequence[int]) -> Size:

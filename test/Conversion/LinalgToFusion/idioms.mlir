@@ -63,7 +63,7 @@ func.func @integers_in_f64(%x: tensor<4xi64>) -> tensor<4xi64> {
 }
 
 // CHECK-LABEL: @narrow_matmul_sums_in_f32_and_in_any_order(
-// CHECK: fusion.reduce add %{{[0-9]+}} dims [2] : tensor<5x3x7xf32> to tensor<5x3xf32>
+// CHECK: fusion.reduce add %{{[0-9]+}} dims [2] {fusion.product} : tensor<5x3x7xf32> to tensor<5x3xf32>
 // CHECK: arith.truncf
 func.func @narrow_matmul_sums_in_f32_and_in_any_order(%a: tensor<5x7xbf16>, %b: tensor<7x3xbf16>,
     %c: tensor<5x3xbf16>) -> tensor<5x3xbf16> {

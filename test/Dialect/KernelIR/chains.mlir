@@ -17,7 +17,6 @@
 
 // TRIM: %[[END:.*]] = kernel_ir.tile.turns
 // TRIM-NEXT: scf.for %{{.*}} = %c0 to %[[END]]
-// TRIM-NOT: idle_unless
 
 // SPARE: %[[ALWAYS:.*]] = kernel_ir.tile.within map
 // SPARE-NEXT: %[[INSIDE:.*]] = kernel_ir.tile.within {{.*}} -> i1
@@ -28,6 +27,7 @@
 // SPARE: arith.select
 
 // PROMPT: scf.for
+// PROMPT-NOT: idle_unless
 // PROMPT: kernel_ir.tile.dot
 // PROMPT: math.exp
 // PROMPT: kernel_ir.tile.dot {{.*}} into

@@ -123,3 +123,27 @@ func.func @overlapped_outside_a_loop(%f: f32) {
   %d = kernel_ir.tile.dot %f, %f into %f overlapped : (f32, f32, f32) -> f32
   return
 }
+
+// -----
+
+// producer, rule 1.
+func.func @producer_outside_a_kernel() {
+  // expected-error @+1 {{'kernel_ir.producer' op must be the only one, at the top of a kernel whose 'known_block_size' is a multiple of 128}}
+  kernel_ir.producer {
+  ^bb0:
+  }
+  return
+}
+
+// -----
+
+// producer, rule 2.
+gpu.module @kernels {
+  gpu.func @barrier_in_a_producer() kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+    // expected-error @+1 {{'kernel_ir.producer' op one thread alone cannot run 'kernel_ir.barrier'}}
+    kernel_ir.producer {
+      kernel_ir.barrier block
+    }
+    gpu.return
+  }
+}

@@ -37,7 +37,7 @@
 // BOX: kernel_ir.elect
 // BOX: kernel_ir.copy_box [32, 64] at
 // BOX: kernel_ir.copy_box [16, 32] at
-// BOX: kernel_ir.await_boxes
+// BOX: kernel_ir.await_signal
 // BOX: kernel_ir.tile.dot {{.*}} overlapped
 
 // Without a ring, each operand still has panels of its own.

@@ -75,6 +75,28 @@ class Attention(unittest.TestCase):
                 self.assertLessEqual(found, share)
                 self.assertGreater(found, 0.7 * share)
 
+    def test_each_warpgroup_skips_the_turns_outside_its_band(self):
+        length, width = 1024, 128
+        x = Spec((1, 24, length, width))
+        q, k, v = (random(x.shape, bf16, seed) for seed in range(3))
+        program = write(MASKS["loaded_window"][0], [x] * 3)
+        flags = ["--arch=sm_90a", "--sim=blocks=3"]
+        for window, turns in (128, 3), (1, 1), (0, 1):
+            with self.subTest(window):
+                result = harness.run(program, [q, k, v, np.int32(window)], [np.float32], flags)
+                (kernel,) = result.report["kernels"]
+                # Block 3 has rows 384 to 511. The late product runs once more than the first.
+                per_half = 2 * 64 * 64 * width * (2 * turns + 1)
+                self.assertEqual(kernel["tensor_flops"], 2 * per_half)
+                if window:
+                    rows, keys = np.arange(384, 512)[:, None], np.arange(length)
+                    s = q[0, 0, 384:512].astype(np.float64) @ k[0, 0].astype(np.float64).T
+                    s = np.where((keys <= rows) & (keys > rows - window), s, -np.inf)
+                    p = np.exp(s - s.max(1, keepdims=True))
+                    expected = p / p.sum(1, keepdims=True) @ v[0, 0].astype(np.float64)
+                    found = result.outputs[0].reshape(24, length, width)[0, 384:512]
+                    np.testing.assert_allclose(found, expected, atol=2e-2)
+
     def test_a_row_under_a_finite_mask_is_the_mean(self):
         q, k, v = (random((1, 2, 300, WIDTH), bf16, seed) for seed in range(3))
         program = write(MASKS["finite"][0], describe(300, 2))

@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parent / "Inputs"))
 from products import einsum, get_total
 
 TMA, COPY, WARPGROUP, WARP = "cp.async.bulk.tensor", "cp.async.c", "wgmma.mma_async", "mma.sync"
+PRODUCER, MULTICAST = "setmaxnreg", "multicast::cluster"
 
 GROUPED = """
 !terms = tensor<?x64x128xbf16>
@@ -79,6 +80,11 @@ class TensorCores(unittest.TestCase):
         self.check("mk,nk->mn", {"m": 776, "n": 776, "k": 204}, "bf16", "sm_90a", [COPY, WARPGROUP])
         self.check("mk,nk->mn", {"m": 776, "n": 776, "k": 201}, "bf16", "sm_90a", [WARPGROUP])
 
+    def test_tf32_of_odd_rows(self):
+        program = einsum("mk,nk->mn", {"m": 776, "n": 776, "k": 201}, "f32")
+        report = harness.run(program, flags=["--arch=sm_90a", "--tf32", "--sim=blocks=0"]).report
+        self.assertGreater(report["kernels"][0]["tensor_flops"], 0)
+
     def test_a_box_stops_at_the_end_of_its_batch(self):
         sizes = {"b": 9, "m": 200, "n": 136, "k": 200}
         self.check("bmk,bkn->bmn", sizes, "bf16", "sm_90a", [TMA + ".3d"])
@@ -109,6 +115,17 @@ class TensorCores(unittest.TestCase):
                 self.check("mk,kn->mn", sizes, "bf16", "sm_90a", [TMA], dynamic="m")
                 sizes = {"m": 576, "n": 576, "k": size}
                 self.check("km,kn->mn", sizes, "bf16", "sm_90a", [TMA], dynamic="k")
+
+    def test_producers_of_a_pair_share_an_operand(self):
+        for formula, element, m, k in (
+            ("mk,nk->mn", "bf16", 130, 584),
+            ("mk,kn->mn", "bf16", 1, 576),
+            ("mk,nk->mn", "f8E4M3FN", 70, 656),
+            ("mk,nk->nm", "i8", 72, 656),
+        ):
+            with self.subTest(formula=formula, element=element):
+                sizes = {"m": m, "n": 2040, "k": k}
+                self.check(formula, sizes, element, "sm_90a", [PRODUCER, MULTICAST], dynamic="m")
 
     def test_ragged_groups_and_rows_in_none(self):
         x, w = draw((300, 128), "bf16"), draw((4, 64, 128), "bf16", 1)
@@ -170,6 +187,21 @@ class TensorCores(unittest.TestCase):
         self.assertEqual(count, 1)
         self.assertIn(TMA, get_ptx(scheduled, "sm_90a"))
         x, w = draw((904, 200), "bf16"), draw((776, 200), "bf16", 1)
+        (found,) = harness.run(scheduled, [x, w], [np.float32], ["--arch=sm_90a"]).outputs
+        np.testing.assert_array_equal(found, x.astype(np.float32) @ w.astype(np.float32).T)
+
+    def test_a_pair_takes_tile_after_tile(self):
+        sizes = {"m": 4096, "n": 4096, "k": 200}
+        command = "fusion-compile", "-", "--arch=sm_90a", "--emit=scheduled", "-o=-"
+        scheduled = harness.call(*command, stdin=einsum("mk,nk->mn", sizes, "bf16"))
+        scheduled, count = re.subn(
+            r"outer \[grid\((d.), \?\), grid\((d.), \?\), grid\(d., \d+\),",
+            r"outer [serial(\1, ?), serial(\2, ?), grid(\1, 1), grid(\2, 2),",
+            scheduled.replace("4096", "776"),
+        )
+        self.assertEqual(count, 1)
+        self.assertIn(MULTICAST, get_ptx(scheduled, "sm_90a"))
+        x, w = draw((776, 200), "bf16"), draw((776, 200), "bf16", 1)
         (found,) = harness.run(scheduled, [x, w], [np.float32], ["--arch=sm_90a"]).outputs
         np.testing.assert_array_equal(found, x.astype(np.float32) @ w.astype(np.float32).T)
 

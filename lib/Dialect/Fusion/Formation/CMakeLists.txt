@@ -4,6 +4,7 @@ fusion_add_library(FusionFormation
   ElementRules.cpp
   Formation.cpp
   IndexFormulas.cpp
+  InvariantProducts.cpp
   RaggedRules.cpp
   SortRules.cpp
   Varying.cpp

@@ -411,19 +411,24 @@ Ref KernelFormer::element(RandomOp op, const Demand &wanted) {
       {demand(op.getSeed(), {}), counter, index(loc, position.mod(4), i32)}));
 }
 
-KernelFormer::Refs KernelFormer::fold(ValueRange inputs,
-                                      const Combiner &combiner,
-                                      const Demand &source, Node node) {
+Ref KernelFormer::addFold(const Combiner &combiner, const Demand &source,
+                          Node node) {
   ++numFolds;
   solver.addSpace(
       llvm::to_vector(llvm::concat<const Expr>(source.index, source.mask)),
       /*isResult=*/false);
   node.combiner = combiner;
+  return add(std::move(node));
+}
+
+KernelFormer::Refs KernelFormer::fold(ValueRange inputs,
+                                      const Combiner &combiner,
+                                      const Demand &source, Node node) {
   for (Value input : inputs) {
     node.types.push_back(getScalarType(input));
     node.operands.push_back(demand(input, source));
   }
-  unsigned slot = add(std::move(node)).node;
+  unsigned slot = addFold(combiner, source, std::move(node)).node;
   return llvm::map_to_vector<1>(
       llvm::seq<unsigned>(inputs.size()),
       [&](unsigned result) { return Ref{slot, result}; });
@@ -452,8 +457,10 @@ KernelFormer::Refs KernelFormer::elements(ReduceOp op, const Demand &wanted) {
   for (auto [item, broadcast] : broadcastItems)
     if (llvm::is_contained(wanted.index, item))
       repeating = broadcast;
-  return fold(op.getInputs(), op.getCombiner(),
-              source.at(source.index, node.conditions), node);
+  source = source.at(source.index, node.conditions);
+  if (std::optional<InvariantProduct> product = findInvariantProduct(op, sizes))
+    return {dot(*product, op.getCombiner(), source, node)};
+  return fold(op.getInputs(), op.getCombiner(), source, node);
 }
 
 KernelFormer::Refs KernelFormer::elements(ScanOp op, const Demand &wanted) {

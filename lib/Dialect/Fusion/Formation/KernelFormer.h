@@ -11,6 +11,7 @@
 
 #include "Dialect/Fusion/Formation/AxisSolver.h"
 #include "Dialect/Fusion/Formation/Formation.h"
+#include "Dialect/Fusion/Formation/InvariantProducts.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -107,6 +108,9 @@ private:
   Ref element(RandomOp op, const Demand &wanted);
   Ref element(GatherOp op, const Demand &wanted);
   Ref element(ScatterOp op, const Demand &wanted);
+  Ref addFold(const Combiner &combiner, const Demand &source, Node node);
+  Ref dot(InvariantProduct product, const Combiner &combiner,
+          const Demand &source, Node node);
   Refs elements(ReduceOp op, const Demand &wanted);
   Refs elements(ScanOp op, const Demand &wanted);
   Refs elements(SortWordsOp op, const Demand &wanted);

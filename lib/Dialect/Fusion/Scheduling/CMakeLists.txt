@@ -4,11 +4,13 @@ fusion_add_library(FusionScheduling
   ChainTiles.cpp
   Columns.cpp
   Cost.cpp
+  DotGrids.cpp
   Dots.cpp
   FindDots.cpp
   FoldedTranspose.cpp
   Groups.cpp
   Hints.cpp
+  InvariantDots.cpp
   KernelSummary.cpp
   Masks.cpp
   Neighbours.cpp

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Fusion/Kernel/IdlePoints.h"
 #include "Dialect/Fusion/Kernel/SharedMemory.h"
 #include "Dialect/Fusion/Scheduling/Chain.h"
 #include "Dialect/Fusion/Scheduling/FindDots.h"
@@ -29,6 +30,9 @@ static constexpr int64_t kMaxSumWords = 192;
 /// A part of a split stream takes at least this many turns.
 static constexpr int64_t kMinTurnsOfPart = 4;
 static constexpr unsigned kLongestRing = 4;
+/// A band's edges waste a turn and a half. In a narrower one than this, that is
+/// over a tenth unless the turns are short.
+static constexpr int64_t kWideBand = 1920;
 
 namespace {
 /// A tile, and the grid of warps or threads over it.
@@ -39,11 +43,11 @@ struct BlockShape {
 class ChainScheduler {
 public:
   ChainScheduler(const KernelGraph &graph, const Chain &chain,
-                 const Target &target);
+                 const Target &target, bool isTuning);
 
   /// A stream is split only if there are too few blocks without that.
   void propose(SmallVectorImpl<Candidate> &candidates, bool isSplit);
-  bool hasFewBlocks() const { return numFew > 0; }
+  bool hasFewBlocks() const { return isGridSmall; }
 
 private:
   /// A layout's two dimensions, and whether it is one of sums.
@@ -62,6 +66,7 @@ private:
     return block.down * block.across * (usesTensorCores ? 32 : 1);
   }
   int64_t getTile(unsigned dim) const;
+  bool hasNarrowBand() const;
   SmallVector<BlockShape> listBlocks() const;
   bool fitsRegisters(bool holdsTerms) const;
   Factors complete(Factors own) const;
@@ -80,11 +85,12 @@ private:
   const KernelGraph &graph;
   const Chain &chain;
   const Target &target;
+  bool isTuning;
   KernelSummary summary;
-  bool usesTensorCores = true;
+  bool usesTensorCores = true, isGridSmall = false;
   /// The parallel ones up to `rows`, the loops up to `stream`, and the widths.
   SmallVector<Dimension, 2> dims;
-  unsigned rows = 0, stream = 0, numFew = 0;
+  unsigned rows = 0, stream = 0;
   /// Widths are padded to a multiple of this.
   int64_t granule = 32;
 
@@ -96,8 +102,9 @@ private:
 } // namespace
 
 ChainScheduler::ChainScheduler(const KernelGraph &graph, const Chain &chain,
-                               const Target &target)
-    : graph(graph), chain(chain), target(target), summary(graph) {
+                               const Target &target, bool isTuning)
+    : graph(graph), chain(chain), target(target), isTuning(isTuning),
+      summary(graph) {
   for (unsigned axis : getMembers(chain.batch))
     dims.push_back({{axis}});
   rows = addDims(chain.rows, false);
@@ -147,6 +154,20 @@ int64_t ChainScheduler::getTile(unsigned dim) const {
   return dim == rows ? block.rows : dim == stream ? block.stream : 1;
 }
 
+/// Whether masks leave each row a part of the stream that is not known to be
+/// long, and both of whose ends move with the row.
+bool ChainScheduler::hasNarrowBand() const {
+  auto folds = llvm::filter_to_vector(
+      graph.getFolds(), [&](unsigned id) { return isOuter(graph[id]); });
+  Expr position = graph.getAxis(dims[stream].axes.back()), from, to;
+  for (Expr condition : findLiveConditions(graph, folds))
+    if (std::optional<Expr> step = condition.getStride(position);
+        step && (*step == 1 || *step == -1) &&
+        graph.getAxes(condition) & chain.rows)
+      (*step == 1 ? from : to) = condition;
+  return from && to && (from + to).asConstant().value_or(0) < kWideBand;
+}
+
 /// A warp of tensor cores takes 16 rows or, where each reads the whole stream
 /// for itself, perhaps 32. With too few rows for that, warps share them.
 SmallVector<BlockShape> ChainScheduler::listBlocks() const {
@@ -156,9 +177,11 @@ SmallVector<BlockShape> ChainScheduler::listBlocks() const {
     shapes = {{128, 8, 1}, {64, 4, 1}, {32, 2, 2}, {16, 1, 4}};
   if (usesTensorCores && !target.hasWarpgroups)
     shapes.insert(shapes.begin(), {128, 4, 1});
-  int64_t least = usesTensorCores ? 32 : 16;
+  int64_t least = usesTensorCores ? 32 : 16, longest = 4 * least;
+  if (usesTensorCores && target.hasWarpgroups && !isTuning && hasNarrowBand())
+    longest /= 2;
   for (BlockShape shape : shapes)
-    for (shape.stream = 4 * least; shape.stream >= least; shape.stream /= 2)
+    for (shape.stream = longest; shape.stream >= least; shape.stream /= 2)
       if ((shape.rows < 2 * getExtent(rows) ||
            shape.rows == shapes.back().rows) &&
           (shape.stream < 2 * getExtent(stream) || shape.stream == least))
@@ -368,7 +391,7 @@ void ChainScheduler::propose(SmallVectorImpl<Candidate> &candidates,
                        getExtent(stream) / block.stream / kMinTurnsOfPart);
           parts > 1)
         splits.insert(parts);
-    numFew += splits.size();
+    isGridSmall |= !splits.empty();
     if (!isSplit)
       splits = {llvm::from_range, std::array<int64_t, 1>{1}};
     if (splits.empty())
@@ -387,13 +410,18 @@ void ChainScheduler::propose(SmallVectorImpl<Candidate> &candidates,
 }
 
 SmallVector<Candidate, 0> fusion::scheduleChains(const KernelGraph &plain,
-                                                 const Target &target) {
+                                                 const Target &target,
+                                                 bool isTuning) {
   SmallVector<Candidate, 0> candidates;
-  KernelGraph grouped = splitGroups(plain).value_or(plain);
+  if (plain.getFolds().size() < 2)
+    return candidates;
+  std::optional<KernelGraph> split = splitGroups(plain);
+  const KernelGraph &grouped = split ? *split : plain;
+  std::optional<KernelGraph> dots = findDots(grouped);
+  if (!dots || !Chain::find(*dots))
+    return candidates;
   for (Shifter shifter : {Shifter::Tile, Shifter::Parts}) {
-    std::optional<KernelGraph> graph = findDots(grouped);
-    if (!graph || !Chain::find(*graph))
-      break;
+    std::optional<KernelGraph> graph = dots;
     if (std::optional<KernelGraph> derived = deriveOnePass(grouped, shifter))
       graph = findDots(*derived);
     std::optional<Chain> chain = graph ? Chain::find(*graph) : std::nullopt;
@@ -404,7 +432,7 @@ SmallVector<Candidate, 0> fusion::scheduleChains(const KernelGraph &plain,
     chain = Chain::find(*graph);
     if (!chain)
       break;
-    ChainScheduler scheduler(*graph, *chain, target);
+    ChainScheduler scheduler(*graph, *chain, target, isTuning);
     scheduler.propose(candidates, shifter == Shifter::Parts);
     if (!scheduler.hasFewBlocks())
       break;

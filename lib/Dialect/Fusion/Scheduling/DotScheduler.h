@@ -7,6 +7,7 @@
 //
 //   Dots.cpp        the dimensions and the operands; fused multiply-adds
 //   TensorDots.cpp  tensor cores
+//   DotGrids.cpp    which block takes which tile
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,12 +20,16 @@ namespace mlir::fusion {
 
 class DotScheduler {
 public:
-  DotScheduler(const KernelGraph &graph, const Target &target);
+  /// With `isTuning`, it also proposes what only a timing could prefer.
+  DotScheduler(const KernelGraph &graph, const Target &target,
+               bool isTuning = false);
 
   SmallVector<Candidate, 0> proposeMultiplyAdds() const;
   SmallVector<Candidate, 0> proposeTensorCores() const;
 
 private:
+  static constexpr int64_t kLeastStages = 3, kMostStages = 4;
+
   /// What a block takes in a turn, and how many turns shared memory holds.
   struct Block {
     int64_t rows, columns, depth = 0, stages = 0;
@@ -36,8 +41,14 @@ private:
   /// Whether one access serves the vector of the load's layout, in which an
   /// element may recur.
   static bool fillsVector(const Placement &placement, const Node &load);
+  /// Whether the bits of the sums must not depend on the tiles.
+  bool isInvariant() const {
+    return graph.getSizes().isBatchInvariant() &&
+           isa<FloatType>(lead->types[0]);
+  }
   bool isTileable() const {
     return rows && columns && depth &&
+           (!isInvariant() || getAxes(depth) == toSet(lead->over)) &&
            isSubset(summary.limited, getAxes(rows) | getAxes(columns));
   }
   BitSet getAxes(std::optional<unsigned> dim) const {
@@ -70,12 +81,19 @@ private:
   void stageLoads(Candidate &candidate, int64_t stages) const;
   std::optional<std::pair<Candidate, Tiling>> placeBlock(Block block,
                                                          Type term) const;
+
+  // DotGrids.cpp
   void appendPersistent(SmallVectorImpl<Candidate> &candidates, Candidate whole,
                         const Tiling &tiling) const;
   void orderBlocks(Schedule &schedule, const Tiling &tiling) const;
+  std::optional<unsigned> findPairedDim(const Candidate &candidate,
+                                        const Tiling &tiling) const;
+  void appendGrids(SmallVectorImpl<Candidate> &candidates, Candidate placed,
+                   Tiling tiling) const;
 
   const KernelGraph &graph;
   const Target &target;
+  bool isTuning;
   KernelSummary summary;
   /// The dot with the most work, and the bytes of its sums.
   const Node *lead = nullptr;

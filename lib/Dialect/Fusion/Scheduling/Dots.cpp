@@ -26,8 +26,9 @@ static constexpr int64_t kMinTurns = 4;
 /// once.
 static constexpr double kMaxGroupParts = 16;
 
-DotScheduler::DotScheduler(const KernelGraph &graph, const Target &target)
-    : graph(graph), target(target), summary(graph) {
+DotScheduler::DotScheduler(const KernelGraph &graph, const Target &target,
+                           bool isTuning)
+    : graph(graph), target(target), isTuning(isTuning), summary(graph) {
   auto countWork = [&](const Node *dot) {
     return summary.countElements(*dot) *
            static_cast<double>(estimate(graph.getExtent(toSet(dot->over))));
@@ -64,6 +65,8 @@ DotScheduler::DotScheduler(const KernelGraph &graph, const Target &target)
 /// within a byte. The order then follows a load that has them all.
 void DotScheduler::orderDepth() {
   SmallVector<unsigned, 4> &axes = summary.dims[depth.value()].axes;
+  if (isInvariant() && toSet(axes) == toSet(lead->over))
+    return axes.assign(lead->over);
   std::array loads = {findLoad(lead->operands[0]), findLoad(lead->operands[1])};
   auto hasAll = [&](const Node *load) {
     return load && isSubset(getAxes(depth), load->axes);
@@ -296,6 +299,8 @@ void DotScheduler::appendWithSplit(SmallVectorImpl<Candidate> &candidates,
     return split(dim, std::lround(std::clamp(2 * tiles, 1.0, kMaxGroupParts)));
   }
   candidates.push_back(whole);
+  if (isInvariant())
+    return;
   // The cost of a split leaves out folds that would move to its second kernel.
   if (llvm::any_of(graph.getFolds(), [&](unsigned id) {
         return graph[id].folds & bit(lead->foldNumber);
@@ -326,15 +331,19 @@ SmallVector<Candidate, 0> DotScheduler::proposeMultiplyAdds() const {
 }
 
 static void proposeTiles(const KernelGraph &dots, const Target &target,
+                         bool isTuning,
                          SmallVectorImpl<Candidate> &candidates) {
   KernelGraph narrowed = prepareTerms(dots, target);
-  candidates.append(DotScheduler(narrowed, target).proposeTensorCores());
+  candidates.append(
+      DotScheduler(narrowed, target, isTuning).proposeTensorCores());
   candidates.append(DotScheduler(dots, target).proposeMultiplyAdds());
 }
 
 SmallVector<Candidate, 0> fusion::scheduleDots(const KernelGraph &graph,
-                                               const Target &target) {
-  SmallVector<Candidate, 0> candidates = scheduleChains(graph, target);
+                                               const Target &target,
+                                               bool isTuning) {
+  SmallVector<Candidate, 0> candidates =
+      scheduleChains(graph, target, isTuning);
   if (!candidates.empty() &&
       llvm::any_of(candidates[0].graph.getNodes(), [](const Node &node) {
         return node.isDot && node.layout != 0;
@@ -346,10 +355,10 @@ SmallVector<Candidate, 0> fusion::scheduleDots(const KernelGraph &graph,
     dots = findDots(*grouped);
   if (!dots)
     return candidates;
-  proposeTiles(*dots, target, candidates);
+  proposeTiles(*dots, target, isTuning, candidates);
   if (std::optional<KernelGraph> derived =
           deriveOnePass(*dots, Shifter::Thread);
       derived && llvm::any_of(derived->getNodes(), std::mem_fn(&Node::isDot)))
-    proposeTiles(*derived, target, candidates);
+    proposeTiles(*derived, target, isTuning, candidates);
   return candidates;
 }

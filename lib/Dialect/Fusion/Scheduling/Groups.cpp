@@ -24,8 +24,8 @@ public:
         group(graph.addAxis(count + 1)) {
     Ref first = load(group - 1), last = load(group),
         zero = add(context.getConstant(0)), rows = add(search.rows);
-    last =
-        apply<arith::SelectOp>(index, {within(count - group - 1), last, rows});
+    last = apply<arith::SelectOp>(
+        index, {graph.addMask(search.loc, count - group - 1), last, rows});
     Ref from = clamp(first, zero, rows), to = clamp(last, from, rows);
     start = context.getData(from.node);
     length = context.getData(apply<arith::SubIOp>(index, {to, from}).node);
@@ -47,7 +47,6 @@ private:
         index, {apply<arith::MaxSIOp>(index, {value, least}), most});
   }
   Ref add(Expr value);
-  Ref within(Expr condition);
   Ref load(Expr position);
 };
 } // namespace
@@ -55,12 +54,6 @@ private:
 Ref GroupWriter::add(Expr value) {
   Node node(Node::Index, search.loc, index);
   node.offset = value;
-  return graph.add(node);
-}
-
-Ref GroupWriter::within(Expr condition) {
-  Node node(Node::Within, search.loc, IntegerType::get(index.getContext(), 1));
-  node.conditions = {condition};
   return graph.add(node);
 }
 

@@ -137,7 +137,8 @@ static std::vector<Setting> findDotNeighbours(const KernelGraph &graph,
   };
   offer(setting.schedule, setting.stages + 1);
   offer(setting.schedule, setting.stages - 1);
-  for (const Candidate &other : scheduleDots(graph.getPlain(), target))
+  for (const Candidate &other :
+       scheduleDots(graph.getPlain(), target, /*isTuning=*/true))
     if (other.graph.getExtents() == graph.getExtents())
       offer(other.schedule, other.graph.getStages());
   return neighbours;

@@ -72,12 +72,17 @@ std::optional<Candidate> scheduleTranspose(const KernelSummary &summary);
 /// others along a parallel one.
 std::optional<Candidate> scheduleFoldedTranspose(const KernelSummary &summary);
 
-/// For a kernel with a sum of products that can be a `fusion.dot`.
+/// For a kernel with a sum of products that can be a `fusion.dot`. With
+/// `isTuning`, there are also those that only a timing could prefer.
 SmallVector<Candidate, 0> scheduleDots(const KernelGraph &graph,
-                                       const Target &target);
+                                       const Target &target,
+                                       bool isTuning = false);
+/// For a kernel that has dots already, because its entry is batch-invariant.
+SmallVector<Candidate, 0> scheduleInvariantDots(const KernelGraph &graph,
+                                                const Target &target);
 /// For a kernel whose dots make a `Chain`.
 SmallVector<Candidate, 0> scheduleChains(const KernelGraph &plain,
-                                         const Target &target);
+                                         const Target &target, bool isTuning);
 
 } // namespace mlir::fusion
 

@@ -17,7 +17,7 @@ public:
       : target(target), options(options) {}
 
   void offerAll(const KernelSummary &summary);
-  void offerDots(const KernelGraph &graph);
+  void offerEach(ArrayRef<Candidate> candidates);
   /// Whether the best candidate so far reads something once for each phase.
   bool rereads() const { return !best || bestRereads; }
 
@@ -97,7 +97,13 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
 }
 
 static bool isInvariant(const KernelGraph &graph) {
-  return graph.getSizes().isBatchInvariant() && !graph.getFolds().empty();
+  // Integers add up to the same in any order.
+  return graph.getSizes().isBatchInvariant() &&
+         !llvm::all_of(graph.getFolds(), [&](unsigned id) {
+           return graph[id].combiner.kind == CombinerKind::Add &&
+                  graph[id].isPlainReduction() &&
+                  graph[id].types[0].isInteger();
+         });
 }
 
 void Ranking::offerAll(const KernelSummary &summary) {
@@ -143,20 +149,39 @@ void Ranking::offerAll(const KernelSummary &summary) {
   offer(summary, summary.graph, plain.getSchedule());
 }
 
-void Ranking::offerDots(const KernelGraph &graph) {
-  for (const Candidate &candidate : scheduleDots(graph, target))
+void Ranking::offerEach(ArrayRef<Candidate> candidates) {
+  for (const Candidate &candidate : candidates)
     offer(KernelSummary(candidate.graph), candidate);
+}
+
+static bool isOneFoldAlone(const KernelGraph &graph) {
+  return graph.getFolds().size() == 1 &&
+         llvm::all_of(graph.getNodes(), [&](const Node &node) {
+           return node.kind == Node::Store
+                      ? node.operands[0].node == graph.getFolds().front()
+                      : !node.folds;
+         });
 }
 
 std::optional<Candidate> fusion::scheduleKernel(const KernelGraph &graph,
                                                 const Target &target,
                                                 ScheduleOptions options) {
-  if (llvm::any_of(graph.getNodes(), std::mem_fn(&Node::isDot)))
-    return scheduleKernel(graph.getPlain(), target, options);
   Ranking ranking(target, options);
+  if (llvm::any_of(graph.getNodes(), std::mem_fn(&Node::isDot))) {
+    if (isInvariant(graph) &&
+        llvm::any_of(graph.getNodes(), [&](const Node &node) {
+          return node.isDot && graph.findTensorTerms(node);
+        })) {
+      ranking.offerEach(scheduleInvariantDots(graph, target));
+      // What shares a kernel with a dot must not take it off tensor cores.
+      if (ranking.best || !isOneFoldAlone(graph))
+        return ranking.best;
+    }
+    return scheduleKernel(graph.getPlain(), target, options);
+  }
   ranking.offerAll(KernelSummary(graph));
   if (!isInvariant(graph))
-    ranking.offerDots(graph);
+    ranking.offerEach(scheduleDots(graph, target));
   bool isSpread = ranking.best && ranking.best->schedule.getClusterSize() > 1;
   if ((ranking.rereads() || isSpread) && !isInvariant(graph)) {
     if (std::optional<KernelGraph> combined =

@@ -3,8 +3,6 @@
 #include "Dialect/Fusion/Scheduling/DotScheduler.h"
 #include "Support/TensorCores.h"
 
-#include <ranges>
-
 using namespace mlir;
 using namespace mlir::fusion;
 
@@ -14,8 +12,6 @@ static constexpr int64_t kLeastRows = 16, kLeastColumns = 8, kLongestSide = 256,
                          kMaxSums = 128;
 /// A turn reads a line of the cache from each row, or else half of one.
 static constexpr int64_t kLineBytes = 128;
-static constexpr int64_t kLeastStages = 3, kMostStages = 4;
-static constexpr int64_t kWidestBand = 16;
 /// The largest cluster that every GPU with clusters can launch.
 static constexpr int64_t kPortableCluster = 8;
 /// Each of these takes a register, and its own arithmetic for its address.
@@ -26,7 +22,9 @@ SmallVector<DotScheduler::Block> DotScheduler::listBlocks(Type term) const {
   auto getLongest = [&](std::optional<unsigned> dim, int64_t least) {
     return std::clamp(roundUpToPowerOfTwo(getExtent(dim)), least, kLongestSide);
   };
-  int64_t tallest = getLongest(rows, kLeastRows),
+  // Nothing promises that `wgmma` and `mma.sync` round alike.
+  int64_t lowest = (isInvariant() && target.hasWarpgroups ? 4 : 1) * kLeastRows;
+  int64_t tallest = getLongest(rows, lowest),
           widest = getLongest(columns, kLeastColumns),
           least = kWarps * kLeastRows * kLeastColumns;
   widest = std::max(widest, least / tallest);
@@ -41,11 +39,11 @@ SmallVector<DotScheduler::Block> DotScheduler::listBlocks(Type term) const {
   SmallVector<Block> blocks;
   for (int64_t area = std::min(most, tallest * widest); area >= least;
        area /= 2) {
-    for (int64_t height = kLeastRows; height <= tallest; height *= 2)
+    for (int64_t height = lowest; height <= tallest; height *= 2)
       if (int64_t width = area / height;
           width >= kLeastColumns && width <= widest &&
           (width <= 2 * height || height == tallest) &&
-          (height <= 2 * width || width == widest))
+          (height <= 2 * width || width == widest || height == lowest))
         blocks.push_back({height, width});
   }
   return blocks;
@@ -164,74 +162,6 @@ void DotScheduler::placeResults(Candidate &candidate,
   candidate.schedule = schedule;
 }
 
-/// Blocks that run together should cover a square of the result, whose operands
-/// the L2 cache can hold. So they go along a band that is a few tiles wide.
-void DotScheduler::orderBlocks(Schedule &schedule, const Tiling &tiling) const {
-  for (auto [dim, other] : {std::pair(rows.value(), columns.value()),
-                            {columns.value(), rows.value()}}) {
-    int64_t count = tiling.countTiles(dim), band = kWidestBand;
-    while (count % band != 0)
-      --band;
-    const Factor *own = schedule.findOuter(Binding::Grid, dim),
-                 *across = schedule.findOuter(Binding::Grid, other);
-    if (!own || !across || summary.dims[dim].isFolded ||
-        band < kWidestBand / 4 || !graph.getExtent(getAxes(dim)).asConstant() ||
-        std::min(count, tiling.countTiles(other)) < kWidestBand)
-      continue;
-    auto isTiled = [&](const Factor &factor) {
-      return factor.dim == rows || factor.dim == columns;
-    };
-    llvm::erase_if(schedule.outer, isTiled);
-    Factor *loops = llvm::find_if(schedule.outer, [](const Factor &factor) {
-      return factor.binding != Binding::Grid;
-    });
-    schedule.outer.insert(loops, {{Binding::Grid, dim, Factor::kRest},
-                                  {Binding::Grid, other, Factor::kRest},
-                                  {Binding::Grid, dim, band}});
-    return;
-  }
-}
-
-/// Offers `whole` with a block for each multiprocessor, which takes tile after
-/// tile. TMA then fetches the next while the results of one are stored.
-void DotScheduler::appendPersistent(SmallVectorImpl<Candidate> &candidates,
-                                    Candidate whole,
-                                    const Tiling &tiling) const {
-  int64_t tall = tiling.countTiles(rows.value()),
-          wide = tiling.countTiles(columns.value());
-  if (!target.hasWarpgroups || summary.limited ||
-      tiling.countBlocks() != tall * wide || tall * wide <= 2 * target.numSMs ||
-      llvm::any_of(graph.getExtents(),
-                   [](Expr e) { return !e.asConstant(); }) ||
-      llvm::any_of(whole.graph.getNodes(), [](const Node &node) {
-        return node.ahead || (node.kind == Node::Fold && !node.isDot);
-      }))
-    return;
-  // Of the grids that need the fewest turns, the squarest shares the most.
-  auto rank = [&](int64_t down) {
-    int64_t across = std::min(target.numSMs / down, wide);
-    return std::pair(llvm::divideCeilSigned(tall, down) *
-                         llvm::divideCeilSigned(wide, across),
-                     down + across);
-  };
-  int64_t down = std::ranges::min(
-      std::views::iota(int64_t{1}, std::min(tall, target.numSMs) + 1), {},
-      rank);
-  Factors &outer = whole.schedule.outer;
-  llvm::erase_if(outer,
-                 [](const Factor &f) { return f.binding == Binding::Grid; });
-  outer.insert(
-      outer.begin(),
-      {{Binding::Serial, rows.value(), Factor::kRest},
-       {Binding::Serial, columns.value(), Factor::kRest},
-       {Binding::Grid, rows.value(), down},
-       {Binding::Grid, columns.value(), std::min(target.numSMs / down, wide)}});
-  // The results now need room of their own, beside the rings.
-  if (checkSchedule(whole.graph, whole.schedule, target))
-    whole.graph = whole.graph.withStages(kLeastStages);
-  candidates.push_back(std::move(whole));
-}
-
 /// Returns how many elements a thread loads one by one in a turn.
 int64_t DotScheduler::countScalarLoads(const Candidate &candidate) {
   Placement placement(candidate.graph, candidate.schedule);
@@ -287,7 +217,6 @@ DotScheduler::placeBlock(Block block, Type term) const {
       continue;
     stageLoads(candidate, block.stages);
     placeResults(candidate, tiling);
-    orderBlocks(candidate.schedule, tiling);
     return std::pair(candidate, tiling);
   }
   return std::nullopt;
@@ -315,8 +244,7 @@ SmallVector<Candidate, 0> DotScheduler::proposeTensorCores() const {
       auto placed = placeBlock(block, term);
       if (!placed)
         break;
-      appendWithSplit(candidates, placed->first, placed->second);
-      appendPersistent(candidates, placed->first, placed->second);
+      appendGrids(candidates, placed->first, placed->second);
       largest = std::max(largest, area);
       if (getByteWidth(term) != 2 || block.rows > 2 * kLeastRows ||
           block.depth * block.columns >= kThreads * kMaxSums / 2 ||

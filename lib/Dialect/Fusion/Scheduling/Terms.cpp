@@ -29,10 +29,9 @@ static std::optional<Ref> maskLoad(KernelGraph &graph, Ref value,
 }
 
 static bool isZero(const Node &node) {
-  if (!node.is<arith::ConstantOp>())
-    return false;
-  Attribute value = cast<DictionaryAttr>(node.properties).get("value");
-  return matchPattern(value, m_PosZeroFloat()) || matchPattern(value, m_Zero());
+  Attribute value = node.getConstant();
+  return value && (matchPattern(value, m_PosZeroFloat()) ||
+                   matchPattern(value, m_Zero()));
 }
 
 /// Leaves padding with zeros to the loads, so that it passes through no
@@ -68,12 +67,26 @@ static bool fitsIn(Type source, FloatType type) {
                                              type.getFloatSemantics());
 }
 
+/// Returns `operand`, without the way through a wider type if it took one.
+static Ref skipRoundTrip(KernelGraph &graph, Ref operand) {
+  if (!graph[operand.node].is<arith::TruncFOp>())
+    return operand;
+  Ref wide = graph[operand.node].operands[0], source = findSource(graph, wide);
+  auto type = cast<FloatType>(graph.getType(operand));
+  return fitsIn(graph.getType(source), type)
+             ? graph.convert(source, type,
+                             graph[wide.node].is<arith::UIToFPOp>())
+             : operand;
+}
+
 KernelGraph fusion::prepareTerms(const KernelGraph &graph,
                                  const Target &target) {
   return absorbZeros(graph).transform(
       [&](KernelGraph &copy, unsigned id, Node node) {
         if (!node.isDot || !node.types[0].isF32())
           return KernelGraph::keep(copy, id, node);
+        for (Ref &operand : node.operands)
+          operand = skipRoundTrip(copy, operand);
         auto terms = copy.findTensorTerms(node);
         Type found = terms ? copy.getType(terms->front()) : node.types[0];
         if (!found.isF32() && (!isPromoted(found) || target.hasFp8Casts()))

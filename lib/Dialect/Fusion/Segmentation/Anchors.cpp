@@ -1,5 +1,6 @@
 //===- Anchors.cpp - The values that may have to be stored ----------------===//
 
+#include "Dialect/Fusion/Formation/InvariantProducts.h"
 #include "Dialect/Fusion/Scheduling/KernelSummary.h"
 #include "Dialect/Fusion/Segmentation/Segmenter.h"
 
@@ -133,6 +134,10 @@ SetVector<Operation *> fusion::findAnchors(func::FuncOp entry,
     if (mustAnchor(&op))
       required.insert(&op);
     addRepeatedOperands(&op, required);
+    if (auto sum = dyn_cast<ReduceOp>(op))
+      if (auto product = findInvariantProduct(sum, sizes))
+        for (Value operand : product->multiply->getOperands())
+          addComputedSource(operand, required);
     // A scan may have few blocks, which would be left with all the work.
     if (isa<ScanOp>(op))
       for (Value input : op.getOperands())

@@ -86,6 +86,11 @@ LogicalResult fusion::fitClusters(KernelOp kernel, SizeAnalysis &sizes,
   FailureOr<KernelGraph> graph = KernelGraph::read(kernel, sizes);
   if (failed(graph))
     return failure();
+  // Multiprocessors come in pairs, on every device that has `wgmma`.
+  if (target.hasWarpgroups &&
+      kernel.getScheduleAttr().getValue().getClusterSize() == 2 &&
+      graph->getStages() > 1)
+    return success();
   target.maxCluster = 1;
   if (std::optional<Candidate> candidate =
           scheduleKernel(graph->getPlain(), target, options)) {

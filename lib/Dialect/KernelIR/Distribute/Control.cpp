@@ -91,7 +91,8 @@ LogicalResult Distributor::distribute(Block &block) {
 
 LogicalResult Distributor::distribute(Operation &op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-      .Case<scf::ForOp, scf::IfOp>([&](auto own) { return distribute(own); })
+      .Case<scf::ForOp, scf::IfOp, ProducerOp>(
+          [&](auto own) { return distribute(own); })
       .Case([&](ConvertOp convert) -> LogicalResult {
         if (convert.passesSumsOn() &&
             llvm::all_of(convert->getUsers(), [&](Operation *dot) {
@@ -123,6 +124,18 @@ LogicalResult Distributor::distribute(Operation &op) {
       });
 }
 
+LogicalResult Distributor::distribute(ProducerOp op) {
+  OpBuilder builder = indices.atEnd();
+  Operation *copy = builder.cloneWithoutRegions(*op);
+  DenseMap<Value, Fragment> outside = fragments;
+  indices.enter(copy->getRegion(0).emplaceBlock(), /*isBranch=*/true);
+  if (!op.getBody()->empty() && failed(distribute(*op.getBody())))
+    return failure();
+  indices.leave();
+  fragments = std::move(outside);
+  return success();
+}
+
 void Distributor::distribute(BlockOp op) {
   Expr rest = context.getCounter(kBlockTag, context.getConstant(INT32_MAX));
   ImplicitLocOpBuilder builder(op.getLoc(), indices.at(0));
@@ -138,6 +151,24 @@ void Distributor::distribute(BlockOp op) {
                  indices.get(counter == digits[0] ? rest : rest.mod(size)));
     rest = rest.floorDiv(size);
   }
+}
+
+/// Returns the i64 that lane 0 has. If it `isNarrow`, its high half is zero.
+static Value emitFromFirstLane(ImplicitLocOpBuilder &builder, Value wide,
+                               bool isNarrow) {
+  auto shuffleLow = [&](Value value) -> Value {
+    value = arith::TruncIOp::create(builder, builder.getI32Type(), value);
+    value = gpu::ShuffleOp::create(builder, value, 0, 32, gpu::ShuffleMode::IDX)
+                .getShuffleResult();
+    return arith::ExtUIOp::create(builder, wide.getType(), value);
+  };
+  Value low = shuffleLow(wide);
+  if (isNarrow)
+    return low;
+  Value half = arith::ConstantIntOp::create(builder, 32, 64),
+        high = shuffleLow(arith::ShRUIOp::create(builder, wide, half));
+  return arith::OrIOp::create(builder, low,
+                              arith::ShLIOp::create(builder, high, half));
 }
 
 void Distributor::distribute(TurnsOp op) {
@@ -157,6 +188,11 @@ void Distributor::distribute(TurnsOp op) {
   most = arith::MinSIOp::create(builder, most, end);
   most = arith::AddIOp::create(builder, most, getWide(step - 1));
   most = arith::DivUIOp::create(builder, most, getWide(step));
+  // The shuffle shows `ptxas` that no warp diverges around a `wgmma`.
+  if (TypeRange counts = op.getCounts().getTypes();
+      llvm::any_of(counts, variesOverThreads) &&
+      llvm::none_of(counts, variesWithinWarpgroups))
+    most = emitFromFirstLane(builder, most, read(op).getRange().fitsInt32());
   indices.bind(read(op), most);
   fragments[op] = {{fromStorage(builder, op.getLoc(), most, op.getType())}};
 }
@@ -214,6 +250,27 @@ void Distributor::unpackCarried(ValueRange tiles, ValueRange inits,
   }
 }
 
+/// A loaded element that recurs in a tile, as packed numbers' bytes do, need be
+/// carried only in its vector.
+void Distributor::mergeCarried(scf::ForOp loop) {
+  for (auto [init, tile, next] :
+       llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(),
+                 loop.getYieldedValues())) {
+    Fragment first = fragments.lookup(init);
+    if (first.vectors.empty())
+      continue;
+    SmallVector<Value> carried = getAll(tile), yielded = getAll(next);
+    DenseMap<std::pair<Value, Value>, Value> known;
+    for (ArrayRef<unsigned> group :
+         getCarriedGroups(first.vectors, carried.size()))
+      for (unsigned slot : group)
+        if (auto [found, isNew] = known.try_emplace(
+                {first.values[slot], yielded[slot]}, carried[slot]);
+            !isNew)
+          carried[slot].replaceAllUsesWith(found->second);
+  }
+}
+
 LogicalResult Distributor::distribute(scf::ForOp loop) {
   Expr extent = reader.readExtent(loop);
   if (!extent)
@@ -236,6 +293,7 @@ LogicalResult Distributor::distribute(scf::ForOp loop) {
   carried = packCarried(loop.getYieldedValues(), inits);
   builder = indices.atEnd();
   scf::YieldOp::create(builder, loop.getLoc(), carried);
+  mergeCarried(loop);
   indices.leave();
   sinkArithmetic(*copy.getBody(), pinned);
   unpackCarried(loop.getResults(), inits, finishOverlapped(copy));

@@ -25,6 +25,8 @@
 #include "Dialect/KernelIR/IR/Storage.h"
 #include "Support/Target.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace mlir::fusion::kir {
 
 /// One of a thread's elements: for each dimension, its number among the
@@ -82,9 +84,11 @@ private:
   LogicalResult distribute(Operation &op);
   LogicalResult distribute(scf::ForOp loop);
   LogicalResult distribute(scf::IfOp branch);
+  LogicalResult distribute(ProducerOp op);
   void distribute(BlockOp op);
   void distribute(TurnsOp op);
   SmallVector<Value> packCarried(ValueRange tiles, ValueRange inits);
+  void mergeCarried(scf::ForOp loop);
   void unpackCarried(ValueRange tiles, ValueRange inits, ValueRange packed);
 
   // Values.cpp
@@ -183,7 +187,8 @@ private:
   std::optional<Panels> findPanels(Operand operand, int64_t size);
   /// Returns whether it could.
   bool multiplyPanels(DotOp op, Operand rows, Operand columns);
-  /// Waits for the dots from registers whose sums `user` needs.
+  /// Waits for the dots from registers whose sums `user` needs, or whose slot
+  /// it releases.
   void awaitOperands(Operation &user);
   /// Returns the results of `loop`, when no tensor core is working on them.
   SmallVector<Value> finishOverlapped(scf::ForOp loop);
@@ -214,7 +219,7 @@ private:
   Expr thread;
   DenseMap<Value, Fragment> fragments;
   /// The overlapped dots from registers that nothing has waited for yet.
-  DenseMap<Value, WarpgroupMmaOp> inFlight;
+  llvm::MapVector<Value, WarpgroupMmaOp> inFlight;
   /// The depth at which each block of tile ops is emitted.
   DenseMap<Block *, unsigned> depths;
   /// The ops whose order `sinkArithmetic` must keep.

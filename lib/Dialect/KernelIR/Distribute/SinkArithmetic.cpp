@@ -54,7 +54,7 @@ struct Waiting {
         place(operand.getDefiningOp());
       if (auto store = dyn_cast<StoreOp>(op))
         placeReads(store.getBuffer());
-      if (isa<BarrierOp>(op))
+      if (isa<BarrierOp, ReleaseOp>(op))
         for (Value buffer : llvm::to_vector(reads.keys()))
           placeReads(buffer);
     });

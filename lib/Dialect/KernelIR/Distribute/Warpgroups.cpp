@@ -108,7 +108,10 @@ bool Distributor::multiplyPanels(DotOp op, Operand rows, Operand columns) {
 
 /// The terms go through the wait too, or their registers might be reused.
 void Distributor::awaitOperands(Operation &user) {
-  for (Value operand : user.getOperands()) {
+  SmallVector<Value> needed(user.getOperands());
+  if (isa<ReleaseOp>(user))
+    llvm::append_range(needed, inFlight.keys());
+  for (Value operand : needed) {
     WarpgroupMmaOp product = inFlight.lookup(operand);
     if (!inFlight.erase(operand))
       continue;

@@ -136,6 +136,15 @@ bool kir::canBroadcast(Type from, Type to) {
                             getLayout(dropFactors(to, lacks)) == source);
 }
 
+bool kir::variesWithinWarpgroups(Type tile) {
+  ArrayRef<Factor> layout = getLayout(tile);
+  return llvm::any_of(llvm::seq(layout.size()), [&](size_t position) {
+    return layout[position].isThreads() &&
+           layout[position].dim != Factor::kReplicas &&
+           getThreadStride(layout, position) % kWarpgroup != 0;
+  });
+}
+
 bool kir::hasReplicas(Type tile) {
   return !isa<TensorType>(tile) ||
          llvm::any_of(getLayout(tile), [](const Factor &factor) {

@@ -7,6 +7,9 @@
 
 namespace mlir::fusion::kir {
 
+/// The threads of the four warps that do a `wgmma` together.
+inline constexpr int64_t kWarpgroup = 128;
+
 /// Returns the number of dimensions; 0 for a scalar.
 unsigned getRank(Type tile);
 
@@ -28,6 +31,9 @@ bool canBroadcast(Type from, Type to);
 
 /// Whether threads differ in what they hold of `tile`.
 bool variesOverThreads(Type tile);
+
+/// Whether the threads of one warpgroup do.
+bool variesWithinWarpgroups(Type tile);
 
 /// Whether some threads hold the same elements of `tile`.
 bool hasReplicas(Type tile);

@@ -1,7 +1,11 @@
 //===- MatrixOps.cpp - Verifiers of tensor cores' ops, and of copies ------===//
 
+#include "Dialect/KernelIR/IR/Layout.h"
 #include "Dialect/KernelIR/IR/Storage.h"
 #include "Support/TensorCores.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
@@ -13,6 +17,22 @@ LogicalResult CopyOp::verify() {
     return emitOpError("must copy 4, 8 or 16 bytes, from a parameter to a "
                        "'kernel_ir.alloc'");
   return success();
+}
+
+LogicalResult ProducerOp::verify() {
+  if (!isa<gpu::GPUFuncOp>((*this)->getParentOp()) ||
+      !llvm::hasSingleElement((*this)->getBlock()->getOps<ProducerOp>()) ||
+      getNumThreads(*this) == 0 || getNumThreads(*this) % kWarpgroup != 0)
+    return emitOpError("must be the only one, at the top of a kernel whose "
+                       "'known_block_size' is a multiple of 128");
+  auto check = [&](Operation *op) -> WalkResult {
+    if (isa<scf::ForOp, ExpectBoxesOp, CopyBoxOp, AwaitSignalOp>(op) ||
+        (isMemoryEffectFree(op) &&
+         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>)))
+      return success();
+    return emitOpError("one thread alone cannot run '") << op->getName() << "'";
+  };
+  return failure(getBody()->walk(check).wasInterrupted());
 }
 
 LogicalResult CopyBoxOp::verify() {

@@ -29,9 +29,29 @@ static bool isCollective(Operation *op) {
       .Default(false);
 }
 
-/// Whether any of `values` may differ between the blocks of a cluster.
-/// What has been in shared memory or round a loop is taken to.
-static bool variesOverCluster(ValueRange values) {
+/// Whether the warpgroups of a block wait for one another at `op`.
+static bool joinsWarpgroups(Operation *op) {
+  auto countWarps = [](Type tile) {
+    int64_t count = 1;
+    for (const Factor &factor : getLayout(tile))
+      if (factor.binding == Binding::Warps && factor.dim != Factor::kReplicas)
+        count *= factor.size;
+    return count;
+  };
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case<DotOp, TileLoadOp>([](auto) { return false; })
+      .Case([](ConvertOp convert) {
+        return !convert.isRenaming() && !convert.passesSumsOn();
+      })
+      .Case([&](ReduceOp reduce) {
+        return reduce.getCluster() ||
+               countWarps(reduce.getInputs()[0].getType()) !=
+                   countWarps(reduce.getType(0));
+      })
+      .Default(isCollective);
+}
+
+bool kir::variesOverCluster(ValueRange values) {
   SetVector<Value> needed(llvm::from_range, values);
   for (size_t next = 0; next < needed.size(); ++next) {
     Value value = needed[next];
@@ -53,10 +73,13 @@ static bool variesOverCluster(ValueRange values) {
 
 Operation *kir::findMeeting(scf::ForOp loop, ValueRange counts) {
   bool threadsDiffer = llvm::any_of(counts.getTypes(), variesOverThreads);
+  auto meets = llvm::any_of(counts.getTypes(), variesWithinWarpgroups)
+                   ? isCollective
+                   : joinsWarpgroups;
   Operation *found = nullptr;
   loop.walk([&](Operation *op) {
     auto reduce = dyn_cast<ReduceOp>(op);
-    if ((threadsDiffer && isCollective(op)) ||
+    if ((threadsDiffer && meets(op)) ||
         (reduce && reduce.getCluster() && variesOverCluster(counts)))
       found = op;
     return WalkResult(failure(found));

@@ -7,6 +7,10 @@
 
 namespace mlir::fusion::kir {
 
+/// Whether any of `values` may differ between the blocks of a cluster.
+/// What has been in shared memory or round a loop is taken to.
+bool variesOverCluster(ValueRange values);
+
 /// Returns an op of `loop` at which threads or blocks that differ in `counts`
 /// wait for one another, or null. If there is one, the loop cannot stop at
 /// those counts.

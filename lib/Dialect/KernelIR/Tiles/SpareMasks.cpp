@@ -206,7 +206,8 @@ void MaskSparer::run() {
   for (scf::ForOp around = loop; around;
        around = around->getParentOfType<scf::ForOp>())
     if (auto turns = around.getUpperBound().getDefiningOp<TurnsOp>();
-        turns && llvm::any_of(turns.getCounts().getTypes(), variesOverThreads))
+        turns &&
+        llvm::any_of(turns.getCounts().getTypes(), variesWithinWarpgroups))
       return;
   findMaskedOps();
   while (!masked.empty()) {

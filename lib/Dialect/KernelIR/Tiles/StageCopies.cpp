@@ -10,17 +10,14 @@
 // may still be reading that one, so the copies then run one turn less far
 // ahead.
 //
-// With TMA, one thread starts the copies, and each slot has a signal to await.
-// The turns are then counted through all loops around, so the copies for a
-// block's next tile start before it has finished this one.
+// Where TMA can do the copies, BoxFiller.cpp emits them.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/KernelIR/IR/Layout.h"
 #include "Dialect/KernelIR/IR/Storage.h"
-#include "Dialect/KernelIR/Tiles/Boxes.h"
+#include "Dialect/KernelIR/Tiles/BoxFiller.h"
 #include "Dialect/KernelIR/Tiles/DelayedDots.h"
-#include "Dialect/KernelIR/Tiles/EarlyTurns.h"
 #include "Support/Target.h"
 #include "Support/TensorCores.h"
 #include "fusion/Dialect/KernelIR/Transforms/Passes.h"
@@ -38,20 +35,11 @@ using namespace mlir::fusion;
 using namespace mlir::fusion::kir;
 
 namespace {
-struct Ring {
-  EarlyLoad source;
-  /// The first of the load's users, which all arrange it alike.
-  ConvertOp convert;
-  Arrangement arrangement;
-  Value buffer = {};
-  Box box = {};
-};
-
 class LoopStager {
 public:
   explicit LoopStager(scf::ForOp loop);
 
-  void run(const Target &target);
+  void run(const Target &target, int64_t clusterSize);
 
 private:
   Ring *findRing(Value operand);
@@ -61,20 +49,9 @@ private:
   Value emitRead(ImplicitLocOpBuilder &builder, ConvertOp convert, Value turn);
   void copyTurn(ImplicitLocOpBuilder &builder, Value turn);
   void fillByThreads(int64_t lead);
-  bool findNest(bool mayBeNested);
-  bool findBoxes();
-  void copyBoxes(ImplicitLocOpBuilder &builder, Value signals, Expr turn);
-  Value fillByBoxes(int64_t lead);
+  void readRings(Value turn);
 
   scf::ForOp loop;
-  ExprContext context;
-  IndexReader reader{context};
-  /// With TMA, the loops that the turns are counted through, the outermost
-  /// first.
-  SmallVector<scf::ForOp, 1> nest;
-  /// Their counters and extents, and the number of the turn.
-  SmallVector<Expr, 1> counters, extents;
-  Expr now;
   SmallVector<Ring, 2> rings;
   /// The rings of one loop are as long as the shortest asks.
   int64_t stages = INT64_MAX;
@@ -207,117 +184,41 @@ void LoopStager::fillByThreads(int64_t lead) {
   awaitCopies(builder, 0);
 }
 
-/// A signal's phase follows from the turn only if each run of the loop takes as
-/// many.
-bool LoopStager::findNest(bool mayBeNested) {
-  Operation *op = loop;
-  for (; isa<scf::ForOp>(op); op = op->getParentOp())
-    nest.insert(nest.begin(), cast<scf::ForOp>(op));
-  for (scf::ForOp level : nest) {
-    counters.push_back(reader.read(level.getInductionVar(), nullptr));
-    extents.push_back(reader.readSize(level.getUpperBound()));
-    if (!counters.back().asAtom() ||
-        (nest.size() > 1 &&
-         (!mayBeNested || !isZeroInteger(level.getLowerBound()) ||
-          !extents.back() || extents.back().getRange().lo < 1)))
-      return false;
-  }
-  now = counters[0];
-  for (auto [counter, extent] : llvm::drop_begin(llvm::zip(counters, extents)))
-    now = now * extent + counter;
-  return isa<gpu::GPUFuncOp>(op);
-}
-
-bool LoopStager::findBoxes() {
-  return llvm::all_of(rings, [&](Ring &ring) {
-    std::optional<Box> box =
-        findBox(ring.source.load, ring.arrangement, reader, context);
-    ring.box = box.value_or(Box());
-    return box.has_value();
-  });
-}
-
-void LoopStager::copyBoxes(ImplicitLocOpBuilder &builder, Value signals,
-                           Expr turn) {
-  auto write = [&](Expr expr) {
-    return reader.write(builder, builder.getLoc(), expr);
-  };
-  OpBuilder::InsertionGuard restore(builder);
-  Value isDue =
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, write(turn),
-                            nest.size() > 1 ? write(context.getProduct(extents))
-                                            : loop.getUpperBound());
-  SmallVector<Expr> digits = {turn};
-  if (nest.size() > 1)
-    digits = context.delinearize(turn, extents);
-  isDue = arith::AndIOp::create(builder, isDue, ElectOp::create(builder));
-  builder.setInsertionPointToStart(
-      scf::IfOp::create(builder, isDue).thenBlock());
-  Value slot = write(turn.mod(stages));
-  int64_t bytes = 0;
-  for (Ring &ring : rings)
-    bytes += ring.buffer.getDefiningOp<AllocOp>().getBytes() / stages;
-  ExpectBoxesOp::create(builder, signals, slot, bytes);
+void LoopStager::readRings(Value turn) {
   for (Ring &ring : rings) {
-    builder.setLoc(ring.convert.getLoc());
-    int64_t size = ring.arrangement.getSize(),
-            panel = ring.arrangement.getPanel(),
-            rows = cast<ShapedType>(ring.convert.getType())
-                       .getDimSize(ring.arrangement.getOrder().front());
-    SmallVector<int64_t> sides = {panel, rows};
-    sides.resize(ring.box.sizes.size(), 1);
-    auto sizes = llvm::map_to_vector(ring.box.sizes, write);
-    auto strides = llvm::map_to_vector(ring.box.strides, write);
-    for (int64_t column = 0; column * rows < size; column += panel) {
-      auto starts = llvm::map_to_vector(ring.box.starts, [&](Expr start) {
-        return start.replace([&](const Atom &variable) {
-          const Expr *found = llvm::find(counters, variable.expr);
-          return found == counters.end() ? Expr()
-                                         : digits[found - counters.begin()];
-        });
-      });
-      starts[0] = starts[0] + column;
-      auto at = llvm::map_to_vector(starts, write);
-      CopyBoxOp::create(builder, ring.source.load.getBuffer(), sizes, strides,
-                        sides, at, ring.buffer,
-                        write(turn.mod(stages) * size + column * rows), signals,
-                        slot);
+    auto converts = llvm::to_vector(ring.source.load->getUsers());
+    for (Operation *convert : converts) {
+      ImplicitLocOpBuilder builder(convert->getLoc(), convert);
+      if (!convert->use_empty())
+        convert->getResult(0).replaceAllUsesWith(
+            emitRead(builder, cast<ConvertOp>(convert), turn));
     }
+    for (Operation *convert : converts)
+      convert->erase();
   }
+  for (Ring &ring : rings)
+    ring.source.erase();
 }
 
-/// Returns the number of the turn, unless that is the loop's own.
-Value LoopStager::fillByBoxes(int64_t lead) {
-  ImplicitLocOpBuilder builder(loop.getLoc(), nest.front());
-  Value signals = allocateShared(builder, loop.getLoc(), Scope::Block, stages,
-                                 builder.getI64Type());
-  auto once = scf::IfOp::create(builder, ElectOp::create(builder));
-  builder.setInsertionPointToStart(once.thenBlock());
-  InitSignalsOp::create(builder, signals);
-  builder.setInsertionPoint(nest.front());
-  Expr first = reader.read(loop.getLowerBound(), nullptr);
-  for (int64_t turn = 0; turn < lead; ++turn)
-    copyBoxes(builder, signals, first + turn);
-  // The first turn's barrier also tells the other threads of the signals.
-  builder.setInsertionPointToStart(loop.getBody());
-  BarrierOp::create(builder, Scope::Block);
-  copyBoxes(builder, signals, now + lead);
-  Value slot = reader.write(builder, loop.getLoc(), now.mod(stages));
-  AwaitBoxesOp::create(builder, signals, slot,
-                       reader.write(builder, loop.getLoc(),
-                                    (now - first).floorDiv(stages).mod(2)));
-  Value turn =
-      nest.size() > 1 ? reader.write(builder, loop.getLoc(), now) : Value();
-  builder.setInsertionPointAfter(nest.front());
-  BarrierOp::create(builder, Scope::Block);
-  return turn;
+/// Four more warps would crowd out a second block. They could not be at a
+/// cluster's exchanges either.
+static bool mayHaveProducer(gpu::GPUFuncOp kernel) {
+  auto resident = kernel->getAttrOfType<IntegerAttr>(kResidentBlocksAttr);
+  auto check = [](Operation *op) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    return WalkResult(
+        failure(isa<ProducerOp>(op) || (reduce && reduce.getCluster())));
+  };
+  return resident && resident.getInt() == 1 &&
+         getNumThreads(kernel) == 2 * kWarpgroup &&
+         !kernel.walk(check).wasInterrupted();
 }
 
-void LoopStager::run(const Target &target) {
+void LoopStager::run(const Target &target, int64_t clusterSize) {
   if (rings.empty())
     return;
-  ImplicitLocOpBuilder builder(
-      loop.getLoc(), loop->getParentOfType<gpu::GPUFuncOp>().getBody());
+  auto kernel = loop->getParentOfType<gpu::GPUFuncOp>();
+  ImplicitLocOpBuilder builder(loop.getLoc(), kernel.getBody());
   for (Ring &ring : rings)
     ring.buffer = allocateShared(builder, ring.convert.getLoc(), Scope::Block,
                                  stages * ring.arrangement.getSize(),
@@ -327,29 +228,38 @@ void LoopStager::run(const Target &target) {
   SmallVector<DelayedDot> delayed;
   if (mayLag)
     delayed = findDelayed();
-  int64_t lead =
-      stages - (mayLag && (overlapDots() || !delayed.empty()) ? 2 : 1);
-  Value turn;
-  if (target.hasWarpgroups && findNest(delayed.empty()) && findBoxes())
-    turn = fillByBoxes(lead);
+  int64_t lag = mayLag && (overlapDots() || !delayed.empty()) ? 1 : 0;
+  BoxFiller boxes(loop, rings, stages, lag);
+  bool hasBoxes = target.hasWarpgroups && boxes.findBoxes(delayed.empty()),
+       hasProducer = hasBoxes && mayHaveProducer(kernel);
+  if (hasProducer)
+    boxes.fillByProducer(clusterSize);
+  else if (hasBoxes)
+    boxes.fillInTurn();
   else
-    fillByThreads(lead);
+    fillByThreads(stages - 1 - lag);
+  Value turn = hasBoxes ? boxes.emitTurn() : Value();
   delay(delayed);
-  for (Ring &ring : rings) {
-    auto converts = llvm::to_vector(ring.source.load->getUsers());
-    for (Operation *convert : converts) {
-      builder.setInsertionPoint(convert);
-      builder.setLoc(convert->getLoc());
-      if (!convert->use_empty())
-        convert->getResult(0).replaceAllUsesWith(
-            emitRead(builder, cast<ConvertOp>(convert),
-                     turn ? turn : loop.getInductionVar()));
-    }
-    for (Operation *convert : converts)
-      convert->erase();
-  }
-  for (Ring &ring : rings)
-    ring.source.erase();
+  readRings(turn ? turn : loop.getInductionVar());
+  if (hasProducer)
+    boxes.finishProducer(loop);
+}
+
+/// Returns the size of each kernel's clusters, or 1 if its launches differ.
+static DenseMap<Operation *, int64_t> findClusterSizes(ModuleOp module) {
+  SymbolTableCollection symbols;
+  DenseMap<Operation *, int64_t> sizes;
+  module.walk([&](gpu::LaunchFuncOp launch) {
+    int64_t size =
+        launch.hasClusterSize()
+            ? getConstantIntValue(launch.getClusterSizeX()).value_or(1)
+            : 1;
+    Operation *kernel =
+        symbols.lookupNearestSymbolFrom(launch, launch.getKernel());
+    if (sizes.try_emplace(kernel, size).first->second != size)
+      sizes[kernel] = 1;
+  });
+  return sizes;
 }
 
 namespace {
@@ -363,8 +273,12 @@ struct StageCopiesPass : kir::impl::StageCopiesPassBase<StageCopiesPass> {
     }
     SmallVector<scf::ForOp> loops;
     getOperation().walk([&](scf::ForOp loop) { loops.push_back(loop); });
+    DenseMap<Operation *, int64_t> clusters = findClusterSizes(getOperation());
     for (scf::ForOp loop : loops)
-      LoopStager(loop).run(*target);
+      LoopStager(loop).run(
+          *target,
+          clusters.lookup_or(loop->getParentOfType<gpu::GPUFuncOp>(), 1));
+    getOperation().walk([](IdleUnlessOp mark) { mark.erase(); });
   }
 };
 } // namespace

@@ -17,12 +17,22 @@ using namespace mlir;
 using namespace mlir::fusion;
 using namespace mlir::fusion::kir;
 
+/// Returns the last op before `loop` that threads reach together. From there on
+/// some may wait for turns that others have yet to finish.
+static Operation *findParting(scf::ForOp loop) {
+  auto first = loop.getLowerBound().getDefiningOp<TurnsOp>();
+  return first && llvm::any_of(first.getCounts().getTypes(), variesOverThreads)
+             ? first.getOperation()
+             : loop;
+}
+
 namespace {
 class SweepFinder {
 public:
-  SweepFinder(scf::ForOp loop, WithinOp mask, Extreme extreme)
-      : loop(loop), mask(mask), isMost(extreme == Extreme::Most),
-        builder(mask.getLoc(), loop) {}
+  SweepFinder(scf::ForOp loop, WithinOp mask, Extreme extreme,
+              std::optional<Band> band)
+      : loop(loop), mask(mask), band(band), isMost(extreme == Extreme::Most),
+        builder(mask.getLoc(), findParting(loop)) {}
 
   SmallVector<Sweep> run();
 
@@ -39,11 +49,13 @@ private:
   }
   Value emitTile(Expr expr);
   void emitCombiner(Operation *op);
+  Value emitIsInBand(Type tile);
   Value emitReduced(Value tile);
   Value emitBound(Expr expr);
 
   scf::ForOp loop;
   WithinOp mask;
+  std::optional<Band> band;
   bool isMost;
   ImplicitLocOpBuilder builder;
   ExprContext context;
@@ -82,13 +94,26 @@ void SweepFinder::emitCombiner(Operation *op) {
                                : Value(arith::MinSIOp::create(builder, sides)));
 }
 
+/// Returns null if all of `tile` counts.
+Value SweepFinder::emitIsInBand(Type tile) {
+  if (!band || getTileSize(getLayout(tile), band->dim) == 1)
+    return {};
+  Value position =
+      PositionOp::create(builder, getPositionType(tile, band->dim));
+  AffineExpr own = builder.getAffineDimExpr(0) - band->first;
+  return WithinOp::create(
+      builder, withElements(tile, builder.getI1Type()), position,
+      AffineMap::get(1, 0, {own, band->count - 1 - own}, builder.getContext()));
+}
+
 Value SweepFinder::emitReduced(Value tile) {
+  Value isInBand = emitIsInBand(tile.getType());
   Type i64 = builder.getI64Type();
   tile = arith::IndexCastOp::create(builder, withElements(tile.getType(), i64),
                                     tile);
   auto fold = FoldOp::create(
       builder, dropFactors(tile.getType(), std::not_fn(&Factor::isThreads)),
-      tile, ValueRange(), Value(),
+      tile, ValueRange(), isInBand,
       builder.getI64ArrayAttr(isMost ? INT64_MIN : INT64_MAX), false, false);
   emitCombiner(fold);
   Value result = fold.getResult(0);
@@ -111,8 +136,17 @@ Value SweepFinder::emitBound(Expr expr) {
              }))
       varying = varying + part;
   }
-  expr = expr - known - varying +
-         (isMost ? known.getRange().hi : known.getRange().lo);
+  Interval range =
+      known
+          .replace([&](const Atom &position) {
+            return band && position.tag == IndexReader::kMaxTag + band->dim
+                       ? context.getCounter(2 * IndexReader::kMaxTag,
+                                            context.getConstant(band->count)) +
+                             band->first
+                       : Expr();
+          })
+          .getRange();
+  expr = expr - known - varying + (isMost ? range.hi : range.lo);
   if (varying != 0)
     expr = expr + reader.read(emitReduced(emitTile(varying)), nullptr);
   return reader.write(builder, builder.getLoc(), expr);
@@ -147,6 +181,35 @@ SmallVector<Sweep> SweepFinder::run() {
 }
 
 SmallVector<Sweep> kir::emitSweeps(scf::ForOp loop, WithinOp mask,
-                                   Extreme extreme) {
-  return SweepFinder(loop, mask, extreme).run();
+                                   Extreme extreme, std::optional<Band> band) {
+  return SweepFinder(loop, mask, extreme, band).run();
+}
+
+BusyTurns kir::emitBusyTurns(scf::ForOp loop, std::optional<Band> band) {
+  ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+  AffineExpr start = builder.getAffineDimExpr(0);
+  BusyTurns busy{{}, loop.getUpperBound()};
+  for (auto mark : loop.getOps<IdleUnlessOp>()) {
+    for (const Sweep &sweep :
+         emitSweeps(loop, mark.getMask().getDefiningOp<WithinOp>(),
+                    Extreme::Most, band)) {
+      auto apply = [&](AffineExpr expr) -> Value {
+        return IndexOp::create(builder, builder.getIndexType(), sweep.start,
+                               AffineMap::get(1, 0, expr));
+      };
+      if (sweep.step > 0) {
+        busy.firsts.push_back(apply(-start.floorDiv(sweep.step)));
+      } else if (sweep.step < 0) {
+        busy.end = arith::MinSIOp::create(
+            builder, busy.end, apply(start.floorDiv(-sweep.step) + 1));
+      } else {
+        Value holds =
+            WithinOp::create(builder, builder.getI1Type(), sweep.start,
+                             AffineMap::get(1, 0, start));
+        busy.end = arith::SelectOp::create(builder, holds, busy.end,
+                                           loop.getLowerBound());
+      }
+    }
+  }
+  return busy;
 }

@@ -19,9 +19,27 @@ struct Sweep {
 
 enum class Extreme : uint8_t { Least, Most };
 
+/// Some of a tile's positions along one dimension.
+struct Band {
+  unsigned dim;
+  int64_t first, count;
+};
+
 /// Emits, before `loop`, the least or the most that each such condition of
-/// `mask` is anywhere in the block.
-SmallVector<Sweep> emitSweeps(scf::ForOp loop, WithinOp mask, Extreme extreme);
+/// `mask` is anywhere in the block, or in a `band` of it.
+SmallVector<Sweep> emitSweeps(scf::ForOp loop, WithinOp mask, Extreme extreme,
+                              std::optional<Band> band = std::nullopt);
+
+/// A loop has no work before the greatest of `firsts`, or from `end` on.
+struct BusyTurns {
+  SmallVector<Value> firsts;
+  Value end;
+};
+
+/// Emits, before `loop`, what its `kernel_ir.tile.idle_unless` say of the
+/// block, or of a `band` of it.
+BusyTurns emitBusyTurns(scf::ForOp loop,
+                        std::optional<Band> band = std::nullopt);
 
 } // namespace mlir::fusion::kir
 

@@ -54,7 +54,7 @@ static bool isScratch(Value buffer, scf::ForOp loop) {
 static bool mayWrite(Operation *op) {
   if (isa<MemoryEffectOpInterface>(op))
     return hasEffect<MemoryEffects::Write>(op);
-  return !isa<BarrierOp>(op) &&
+  return !isa<BarrierOp, IdleUnlessOp>(op) &&
          !op->hasTrait<OpTrait::HasRecursiveMemoryEffects>();
 }
 
@@ -128,33 +128,10 @@ static std::optional<std::pair<Expr, int64_t>> findCount(scf::ForOp loop,
 }
 
 /// Lets `loop` run only while each mask may hold somewhere in the block.
-static void trimToMasks(scf::ForOp loop, ArrayRef<IdleUnlessOp> marks) {
+static void trimToMasks(scf::ForOp loop) {
+  auto [firsts, end] = emitBusyTurns(loop);
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
-  AffineExpr start = builder.getAffineDimExpr(0);
-  Value most = loop.getUpperBound(), end = most;
-  SmallVector<Value> firsts;
-  for (IdleUnlessOp mark : marks) {
-    for (const Sweep &sweep : emitSweeps(
-             loop, mark.getMask().getDefiningOp<WithinOp>(), Extreme::Most)) {
-      auto apply = [&](AffineExpr expr) -> Value {
-        return IndexOp::create(builder, builder.getIndexType(), sweep.start,
-                               AffineMap::get(1, 0, expr));
-      };
-      if (sweep.step > 0) {
-        firsts.push_back(apply(-start.floorDiv(sweep.step)));
-      } else if (sweep.step < 0) {
-        end = arith::MinSIOp::create(builder, end,
-                                     apply(start.floorDiv(-sweep.step) + 1));
-      } else {
-        Value holds =
-            WithinOp::create(builder, builder.getI1Type(), sweep.start,
-                             AffineMap::get(1, 0, start));
-        end =
-            arith::SelectOp::create(builder, holds, end, loop.getLowerBound());
-      }
-    }
-    mark.erase();
-  }
+  Value most = loop.getUpperBound();
   if (firsts.empty() && end == most)
     return;
   if (!firsts.empty())
@@ -167,8 +144,8 @@ static void trimToMasks(scf::ForOp loop, ArrayRef<IdleUnlessOp> marks) {
 static void trim(scf::ForOp loop) {
   if (loop.getUpperBound().getDefiningOp<TurnsOp>())
     return;
-  if (auto marks = llvm::to_vector(loop.getOps<IdleUnlessOp>()); !marks.empty())
-    return trimToMasks(loop, marks);
+  if (!loop.getOps<IdleUnlessOp>().empty())
+    return trimToMasks(loop);
   ExprContext context;
   IndexReader reader(context);
   SetVector<Expr> found;

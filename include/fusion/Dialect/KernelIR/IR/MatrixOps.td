@@ -51,15 +51,54 @@ def KernelIR_ElectOp : KernelIR_Op<"elect"> {
   let assemblyFormat = "attr-dict";
 }
 
+def KernelIR_ProducerOp : KernelIR_Op<"producer", [SingleBlock, NoTerminator,
+    NoRegionArguments]> {
+  let summary = "Has a thread of its own copy boxes, while the block goes on";
+  let description = [{
+    The launch gets four more warps, which take part in nothing else and give most of
+    their registers to the block's. One of their threads runs the body, once the block
+    has come here, or with `in_cluster` all blocks of the cluster. It needs sm_90a.
+
+    1. A kernel has at most one, outside all loops and branches, and its block is whole
+       warpgroups.
+    2. The body has only loops, arithmetic on scalars, and the ops on signals and boxes.
+       What it takes from outside is the same in all threads.
+  }];
+  let arguments = (ins UnitAttr:$in_cluster);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "(`in_cluster` $in_cluster^)? attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def KernelIR_ClusterSize : ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<16>]>;
+
 def KernelIR_InitSignalsOp : KernelIR_Op<"init_signals"> {
-  let summary = "Makes each element of a shared buffer a signal for copies of boxes";
-  let description = "One thread does it, once, and a barrier must follow.";
-  let arguments = (ins Arg<KernelIR_Signals, "", [MemWrite]>:$signals);
-  let assemblyFormat = "$signals attr-dict `:` type($signals)";
+  let summary = "Makes each element of a shared buffer a signal";
+  let description = [{
+    A signal's phase ends with so many `arrivals`, and the bytes that they expect. One
+    thread does it, once, and a barrier or a `kernel_ir.producer` must follow.
+  }];
+  let arguments = (ins Arg<KernelIR_Signals, "", [MemWrite]>:$signals,
+      DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>,
+                        "1">:$arrivals);
+  let assemblyFormat = "$signals (`arrivals` $arrivals^)? attr-dict `:` type($signals)";
+}
+
+def KernelIR_ReleaseOp : KernelIR_Op<"release"> {
+  let summary = "Has each warp arrive at a signal, when it has read shared memory";
+  let description = [{
+    It arrives at that signal in each of the cluster's first `blocks`, if there are
+    several. Only an `overlapped` product that a loop carries may still be reading.
+  }];
+  let arguments = (ins Arg<KernelIR_Signals, "", [MemRead, MemWrite]>:$signals,
+      Index:$slot, DefaultValuedAttr<KernelIR_ClusterSize, "1">:$blocks);
+  let assemblyFormat = [{
+    $signals `[` $slot `]` (`blocks` $blocks^)? attr-dict `:` type($signals)
+  }];
 }
 
 def KernelIR_ExpectBoxesOp : KernelIR_Op<"expect_boxes"> {
-  let summary = "Starts a signal's next phase, which ends when so many bytes have come";
+  let summary = "Arrives at a signal, whose phase then also waits for so many bytes";
   let arguments = (ins Arg<KernelIR_Signals, "", [MemRead, MemWrite]>:$signals,
       Index:$slot, ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<1048575>]>:$bytes);
   let assemblyFormat = "$signals `[` $slot `]` `bytes` $bytes attr-dict `:` type($signals)";
@@ -71,7 +110,8 @@ def KernelIR_CopyBoxOp : KernelIR_Op<"copy_box", [AttrSizedOperandSegments]> {
     The buffer is seen as a tensor of `sizes`, the innermost first. `strides` are
     those of all axes but that one, in elements, and are multiples of 16 bytes. So is
     the start `at` along it. What lies outside the tensor is zero. The box's bytes
-    count towards the signal. One thread does it.
+    count towards the signal. One thread does it. With several `blocks`, it is read
+    once and goes to that place and signal in each of the cluster's first so many.
 
     1. It copies from a parameter to a `kernel_ir.alloc`, and a row of the box is as
        wide as that one's swizzle, which is at least 32 bytes.
@@ -82,17 +122,18 @@ def KernelIR_CopyBoxOp : KernelIR_Op<"copy_box", [AttrSizedOperandSegments]> {
   let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$buffer, Variadic<Index>:$sizes,
       Variadic<Index>:$strides, DenseI64ArrayAttr:$box, Variadic<Index>:$starts,
       Arg<AnyMemRef, "", [MemWrite]>:$target, Index:$target_offset,
-      Arg<KernelIR_Signals, "", [MemRead, MemWrite]>:$signals, Index:$slot);
+      Arg<KernelIR_Signals, "", [MemRead, MemWrite]>:$signals, Index:$slot,
+      DefaultValuedAttr<KernelIR_ClusterSize, "1">:$blocks);
   let assemblyFormat = [{
     $box `at` `[` $starts `]` `from` $buffer `sizes` `[` $sizes `]`
     `strides` `[` $strides `]` `to` $target `[` $target_offset `]`
-    `signal` $signals `[` $slot `]` attr-dict
+    `signal` $signals `[` $slot `]` (`blocks` $blocks^)? attr-dict
     `:` type($buffer) `,` type($target) `,` type($signals)
   }];
   let hasVerifier = 1;
 }
 
-def KernelIR_AwaitBoxesOp : KernelIR_Op<"await_boxes"> {
+def KernelIR_AwaitSignalOp : KernelIR_Op<"await_signal"> {
   let summary = "Waits for the end of a signal's phase, given that number's lowest bit";
   let arguments = (ins Arg<KernelIR_Signals, "", [MemRead, MemWrite]>:$signals,
                        Index:$slot, Index:$parity);

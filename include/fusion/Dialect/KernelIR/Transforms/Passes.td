@@ -18,8 +18,11 @@ def StageCopiesPass : Pass<"kernel-ir-stage-copies", "::mlir::ModuleOp"> {
   let description = [{
     The load's only uses must be converts, and no thread may be a replica. Other
     loads stay as they are. On sm_90a, dots whose operands are both in rings of
-    three or more become `overlapped`. There one thread fills the rings by TMA, if
-    the loop is in no other and each tile is a box of a tensor with aligned rows.
+    three or more become `overlapped`. There TMA fills the rings, if each tile is
+    a box of a tensor with aligned rows. A block that has a multiprocessor to itself
+    gets a `kernel_ir.producer` for that. Its cluster then shares the boxes that all
+    blocks need, and each warpgroup skips the turns that are idle for its own rows.
+    No `kernel_ir.tile.idle_unless` remains.
   }];
   let options = [
     Option<"arch", "arch", "std::string", [{"sm_90"}], "The GPU architecture">
