@@ -206,6 +206,14 @@ class Control(unittest.TestCase):
         for x in floats(1, 2, 3), floats(40, 5, 3):
             assert_allclose(program(x), reference.run(None, {"x": x})[0], atol=1e-5)
 
+    def test_lengths_fix_a_batch_that_is_otherwise_dynamic(self):
+        weights, x = {"w": floats(1, 2, 3), "r": floats(1, 2, 2)}, floats(4, 2, 3)
+        layer = "=> (float[t, 1, n, 2] y) { y = RNN<hidden_size = 2>(x, w, r%s) }"
+        expected = write("(float[t, n, 3] x) " + layer % "", weights).run(None, {"x": x})[0]
+        expected[1:, :, 1] = 0
+        write("(float[t, n, 3] x, int32[2] lengths) " + layer % ", , lengths", weights)
+        assert_allclose(load()(x, np.int32([4, 1])), expected, atol=1e-5)
+
 
 class Nodes(unittest.TestCase):
     """`scripts/check-imports onnx_nodes` runs all of them."""

@@ -5,7 +5,7 @@ The nodes between those go into functions of their own, for torch-mlir.
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx import TensorProto
 from torch_mlir import ir
@@ -30,11 +30,29 @@ def _held(*values: Value) -> str:
     return ", ".join(_to_type(x, held_as(x.element)) for x in values)
 
 
+class _Call(NamedTuple):
+    """It is written last, since torch-mlir decides the types that its function returns."""
+
+    function: Function
+    operands: list[str]
+    results: list[str]
+    line: int
+
+    def write(self, kinds: Sequence[str]) -> str:
+        name, arguments, _, results = self.function
+        call = f"%{name}:{len(kinds)} = func.call @{name}({', '.join(self.operands)})"
+        casts = (
+            f"{result} = tensor.cast %{name}#{i} : {kind} to {_held(y)}"
+            for i, (result, kind, y) in enumerate(zip(self.results, kinds, results, strict=True))
+        )
+        return "\n".join([f"{call} : ({_held(*arguments)}) -> ({', '.join(kinds)})", *casts])
+
+
 class _Entry:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.lines: list[str] = []
-        self.functions: list[Function] = []
+        self.calls: list[_Call] = []
         self._names = map("%t{}".format, itertools.count())
 
     def name(self, values: Sequence[Any]) -> list[str]:
@@ -102,10 +120,11 @@ class _Entry:
         found = {}
         if results:
             arguments = [x for x in find_needed(results, names) if x in names]
-            self.functions.append(Function(f"part{len(self.functions)}", arguments, nodes, results))
-            call = f"func.call @{self.functions[-1].name}({', '.join(names[x] for x in arguments)})"
-            kind = f"({_held(*arguments)}) -> ({_held(*results)})"
-            found = dict(zip(results, self.emit_for(results, f"{call} : {kind}"), strict=True))
+            found = dict(zip(results, self.name(results), strict=True))
+            function = Function(f"part{len(self.calls)}", arguments, nodes, results)
+            operands = [names[x] for x in arguments]
+            self.calls.append(_Call(function, operands, list(found.values()), len(self.lines)))
+            self.lines.append("")
         names.update({y: name for y, name in found.items() if not y.is_repeated})
         return [found.get(y) or names[y] for y in wanted]
 
@@ -219,5 +238,9 @@ def write_module(
     entry.lines.append(f"return {', '.join(values)} : {', '.join(map(_to_type, results.values()))}")
     inputs = ", ".join(map(_declare, arguments))
     outputs = ", ".join(f"{_to_type(y)} {{fusion.name = {_quote(n)}}}" for n, y in results.items())
-    text = "\n".join([f"func.func @main({inputs}) -> ({outputs}) {{", *entry.lines, "}"])
-    return to_linalg(entry.functions, text)
+    before, after, returned = to_linalg([call.function for call in entry.calls])
+    for call, kinds in zip(entry.calls, returned, strict=True):
+        entry.lines[call.line] = call.write(kinds)
+    return "\n".join(
+        [before, f"func.func @main({inputs}) -> ({outputs}) {{", *entry.lines, "}", after]
+    )

@@ -113,15 +113,25 @@ def _blame(functions: Sequence[Function]) -> str:
     return places[first][0].nodes[places[first][1]].origin if first < len(places) else "the model"
 
 
-def to_linalg(functions: Sequence[Function], entry: str) -> str:
-    """Returns a module of `entry` and, on the types that values are held as, `functions`."""
+class Linalg(NamedTuple):
+    #: A module that lacks only an entry, which goes between the two.
+    before: str
+    after: str
+    #: The types that each function returns. They may have sizes that ours leave dynamic.
+    results: list[list[str]]
+
+
+def to_linalg(functions: Sequence[Function]) -> Linalg:
+    """Converts `functions` to private ones, on the types that values are held as."""
     if not functions:
-        return entry
+        return Linalg("", "", [])
     done = _run_passes(functions)
     if done.returncode:
         reason = done.stderr.strip().partition("\n")[0].rpartition("error: ")[2]
         reason = re.sub(r'^loc\(.*?"\): |: %.*', "", reason)
         culprit = _blame(functions)
         raise CompileError(f"cannot import {culprit}: torch-mlir fails on this form ({reason})")
-    first, *others = re.split(r"^  func\.func @", done.stdout, flags=re.MULTILINE)
-    return "\nfunc.func private @".join([first + entry, *others])
+    before, *texts = re.split(r"^  func\.func @", done.stdout, flags=re.MULTILINE)
+    returned = (text.partition("\n")[0].rpartition(" -> ")[2] for text in texts)
+    results = [re.findall(r"tensor<.*?>", kinds) for kinds in returned]
+    return Linalg(before, "".join(f"\nfunc.func private @{text}" for text in texts), results)
