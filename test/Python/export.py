@@ -177,6 +177,14 @@ class Export(Case):
         export(torch.export.load(saved), self.path)
         self.same(self.load()(x := torch.randn(1, 1, 4)), model(x))
 
+    def test_recurrent_layers_return_their_last_states(self):
+        x = torch.randn(2, 3, 4)
+        model, program = self.convert(nn.LSTM(4, 2, bidirectional=True), x)
+        y, (h, c) = model(x)
+        self.same(program(x), (y, h, c))
+        model, program = self.convert(nn.GRU(4, 2), x)
+        self.same(program(x), model(x))
+
     def test_complex_buffer(self):
         def rotate(self, x):
             return torch.view_as_real(torch.view_as_complex(x) * self.turns)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ._ir import widen
-from ._private import call_composite
+from ._private import call_composite, decomposition_table
 
 aten = torch.ops.aten
 
@@ -65,8 +65,15 @@ def _logit_backward(grad: Tensor, x: Tensor, eps: float | None = None) -> Tensor
     return torch.where((x < low) | (x > 1 - low), outside, grad / (x * (1 - x))).to(grad.dtype)
 
 
+def _lstm(x: Tensor, states: list[Tensor], *rest: Any) -> tuple[Tensor, ...]:
+    """PyTorch's own gives the last states of a batch an axis too many."""
+    y, *lasts = decomposition_table[aten.lstm.input](x, states, *rest)
+    return y, *(last.reshape(first.shape) for last, first in zip(lasts, states, strict=True))
+
+
 #: These take the place of an op before autograd sees it.
 COMPOSITES: dict[Any, Callable[..., Any]] = {
+    aten.lstm.input: _lstm,
     aten.one_hot.default: _one_hot,
     aten.softshrink.default: _softshrink,
     aten.index_fill_.int_Tensor: _fill_rows,
