@@ -34,6 +34,18 @@ func.func @grouped(%x: tensor<?x128xbf16>, %w: tensor<4x64x128xbf16>, %offsets: 
   return %y : tensor<?x64xbf16>
 }"""
 
+GROUPED_GRADIENT = """
+!terms = tensor<?x136x264xbf16>
+!sums = tensor<4x136x264xbf16>
+func.func @gradient(%x: tensor<?x136xbf16>, %dy: tensor<?x264xbf16>, %offsets: tensor<5xi32>)
+    -> !sums {
+  %left = fusion.broadcast %x dims [0, 1] : tensor<?x136xbf16> to !terms
+  %right = fusion.broadcast %dy dims [0, 2] : tensor<?x264xbf16> to !terms
+  %terms = arith.mulf %left, %right : !terms
+  %dw = fusion.ragged_reduce add %terms offsets %offsets : tensor<5xi32> : !terms to !sums
+  return %dw : !sums
+}"""
+
 
 def draw(shape, element, seed=0):
     """Integers so small that their sums are exact in every type, in any order."""
@@ -137,6 +149,26 @@ class TensorCores(unittest.TestCase):
             result = harness.run(GROUPED, [x, w, offsets], [harness.bf16], [f"--arch={arch}"])
             self.assertIn("on tensor cores", result.report["kernels"][0]["schedule"])
             np.testing.assert_array_equal(result.outputs[0].astype(np.float64), expected)
+
+    def test_the_gradient_of_ragged_groups_visits_only_their_rows(self):
+        x, dy = draw((600, 136), "bf16"), draw((600, 264), "bf16", 1)
+        x[:3] = dy[590:] = np.nan
+        offsets = np.array([3, 240, 240, 241, 590], np.int32)
+        expected = [
+            x[start:end].astype(np.float64).T @ dy[start:end].astype(np.float64)
+            for start, end in zip(offsets, offsets[1:], strict=False)
+        ]
+
+        def run(arch, offsets):
+            return harness.run(GROUPED_GRADIENT, [x, dy, offsets], [harness.bf16], [arch])
+
+        for arch in "--arch=sm_80", "--arch=sm_90a":
+            result, one = run(arch, offsets), run(arch, np.array([3, 3, 3, 3, 590], np.int32))
+            np.testing.assert_array_equal(result.outputs[0].astype(np.float64), expected)
+            flops = [sum(k["tensor_flops"] for k in r.report["kernels"]) for r in (result, one)]
+            self.assertTrue(0 < flops[1] <= flops[0] <= 1.2 * flops[1], flops)
+        with self.assertRaisesRegex(harness.ToolError, "ragged_reduce decrease or lie outside"):
+            run(arch, np.array([0, 300, 200, 200, 300], np.int32))
 
     def test_ragged_groups_of_unknown_width(self):
         program = """

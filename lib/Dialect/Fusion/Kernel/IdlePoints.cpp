@@ -91,6 +91,18 @@ Known Propagation::visitProduct(const Node &node) const {
 Known Propagation::visit(const Node &node) const {
   if (node.kind == Node::Within)
     return {Conditions(llvm::from_range, node.conditions), {}};
+  // Only loaded bounds count, since padding times infinity must stay NaN.
+  if (node.kind == Node::Load)
+    return {{llvm::from_range,
+             llvm::make_filter_range(node.conditions,
+                                     [&](Expr condition) {
+                                       return llvm::any_of(
+                                           condition.getVariables(),
+                                           [](const Atom *a) {
+                                             return a->kind == Atom::Data;
+                                           });
+                                     })},
+            {}};
   // In an idle turn, a maximum so far has nothing new for a fold.
   if (node.isSoFar)
     return {{}, {}, get(node, 0).minusInfinity};

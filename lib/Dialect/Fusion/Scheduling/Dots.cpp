@@ -113,8 +113,10 @@ void DotScheduler::splitDims(BitSet left, BitSet right) {
       Expr extent = graph.getExtent(toSet(part.axes));
       part.extent = estimate(extent);
       part.isBounded = isBounded(extent);
-      // Ragged groups each need blocks of their own.
-      part.isUnrolled &= !summary.limited;
+      // Ragged groups each need blocks of their own, and a batch shares
+      // nothing.
+      part.isUnrolled &=
+          !summary.limited && (part.isFolded || kind != (left & right));
       if (!part.axes.empty())
         summary.dims.push_back(part);
     }

@@ -225,15 +225,13 @@ static Refs addTotals(KernelGraph &graph, Node scan, ArrayRef<Ref> running) {
 static Refs addPrefixes(KernelGraph &graph, Node scan, unsigned axis,
                         const Temporary &totals) {
   Expr chunk = graph.getAxis(axis);
-  Node hasBefore(Node::Within, scan.loc,
-                 IntegerType::get(scan.loc.getContext(), 1));
-  hasBefore.conditions = {chunk - 1};
   Refs before = totals.load(graph, chunk - 1, totals.getStride(chunk) * -1);
   for (auto [position, type] : llvm::enumerate(scan.types)) {
     Ref identity = graph.add(
         Node::constant(scan.loc, scan.combiner.getIdentity(position, type)));
     scan.operands[position] = graph.add(Node::compute<arith::SelectOp>(
-        scan.loc, type, {graph.add(hasBefore), before[position], identity}));
+        scan.loc, type,
+        {graph.addMask(scan.loc, chunk - 1), before[position], identity}));
   }
   scan.over = {axis};
   scan.conditions.clear();

@@ -1,6 +1,7 @@
 fusion_add_library(FusionSegmentation
   Anchors.cpp
   Plateaus.cpp
+  RaggedProducts.cpp
   Segmenter.cpp
   SplitRagged.cpp
   Temporaries.cpp

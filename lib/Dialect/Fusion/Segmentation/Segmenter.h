@@ -30,6 +30,10 @@ bool mustAnchor(Operation *op);
 /// Whether each operand of `product` has an axis that the other lacks.
 bool multipliesAcross(Operation *product);
 
+/// Emits `sum` as a batched product, if it is of outer products and gains by
+/// that. Returns null otherwise.
+Value multiplyByItems(RaggedReduceOp sum, SizeAnalysis &sizes);
+
 /// Returns the ops that must start as anchors, in program order.
 SetVector<Operation *> findAnchors(func::FuncOp entry, SizeAnalysis &sizes);
 

@@ -300,9 +300,12 @@ LogicalResult fusion::splitRaggedReductions(ModuleOp module) {
     storeOffsets(entry, **sizes);
     // Users first, so that a sum still sees the maximum that it waits for.
     auto reductions = llvm::to_vector(entry.getOps<RaggedReduceOp>());
-    for (RaggedReduceOp op : llvm::reverse(reductions))
-      if (!op.getCut() && !op->use_empty() && !splitShifted(op, **sizes))
-        replace(op, Stages(op, **sizes).split());
+    for (RaggedReduceOp op : llvm::reverse(reductions)) {
+      if (op.getCut() || op->use_empty() || splitShifted(op, **sizes))
+        continue;
+      Value dot = multiplyByItems(op, **sizes);
+      replace(op, dot ? Values{dot} : Stages(op, **sizes).split());
+    }
     eraseDeadOps(entry);
     IRRewriter rewriter(entry.getContext());
     DominanceInfo dominance;

@@ -10,9 +10,9 @@ using namespace mlir::fusion;
 
 /// A position among this many terms still leaves room in 64 bits.
 static constexpr int kMaxTermsLog2 = 56;
-/// The most ops from a broadcast to the sum: a widening, the product, its own
-/// widening and the sum.
-static constexpr unsigned kMaxSteps = 4;
+/// The most ops from a broadcast to the sum: a widening, a padding of items,
+/// the product, its own widening and the sum.
+static constexpr unsigned kMaxSteps = 5;
 
 static bool isTermOp(Operation *op) {
   return isa_and_present<BroadcastOp, RaggedBroadcastOp, RaggedToPaddedOp,
