@@ -3,6 +3,7 @@ fusion_add_library(FusionToTiles
   Control.cpp
   Faults.cpp
   Folds.cpp
+  Functions.cpp
   FusionToTiles.cpp
   Indices.cpp
   Launch.cpp
