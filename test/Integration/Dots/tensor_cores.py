@@ -2,6 +2,7 @@
 # RUN: %python %s
 """Each way of feeding tensor cores is taken where it should be, and gives exact sums."""
 
+import itertools
 import json
 import re
 import sys
@@ -156,7 +157,7 @@ class TensorCores(unittest.TestCase):
         offsets = np.array([3, 240, 240, 241, 590], np.int32)
         expected = [
             x[start:end].astype(np.float64).T @ dy[start:end].astype(np.float64)
-            for start, end in zip(offsets, offsets[1:], strict=False)
+            for start, end in itertools.pairwise(offsets)
         ]
 
         def run(arch, offsets):
