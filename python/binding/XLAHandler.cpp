@@ -54,23 +54,25 @@ void CallSite::run(const xla::Call &call, const XLAPlatform &platform,
     require(context.create(program, device.device));
 
   llvm::SmallVector<Tensor, 8> tensors;
-  auto describe = [&](const xla::Buffer &buffer, DLDataType type) {
+  auto describe = [&](const xla::Buffer &buffer, const FusionParameter &own) {
+    // A program has complex numbers as pairs, and JAX's have static shapes.
+    bool isComplex = own.rank == buffer.rank + 1;
     return tensors.emplace_back().view = {
                .data = buffer.data,
                .device = {platform.isHost ? kDLCUDAHost : kDLCUDA, ordinal},
-               .ndim = static_cast<int32_t>(buffer.rank),
-               .dtype = type,
-               .shape = buffer.shape,
+               .ndim = static_cast<int32_t>(buffer.rank + isComplex),
+               .dtype = own.dtype,
+               .shape =
+                   isComplex ? const_cast<int64_t *>(own.shape) : buffer.shape,
                .strides = nullptr,
                .byte_offset = 0};
   };
   for (size_t index = 0; index < entry.numArguments; ++index)
-    require(
-        context.bindArgument(index, describe(*call.arguments.items[index],
-                                             entry.arguments[index].dtype)));
+    require(context.bindArgument(
+        index, describe(*call.arguments.items[index], entry.arguments[index])));
   for (size_t index = 0; index < entry.numResults; ++index)
-    require(context.bindResult(index, describe(*call.results.items[index],
-                                               entry.results[index].dtype)));
+    require(context.bindResult(
+        index, describe(*call.results.items[index], entry.results[index])));
   if (platform.isHost)
     return device.runOnHostMemory(context, tensors);
   device.checkFaults(kEarlierCall);

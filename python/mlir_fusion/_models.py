@@ -35,6 +35,8 @@ class Weight(NamedTuple):
 
     @staticmethod
     def of(array: Any) -> "Weight":
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], -1)
         return Weight(array.dtype.name, array.shape, lambda: array)
 
     def get_bytes(self) -> Any:

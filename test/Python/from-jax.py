@@ -116,13 +116,30 @@ class Transformations(unittest.TestCase):
         self.assertTrue(x.is_deleted())
         self.assertEqual(y.unsafe_buffer_pointer(), address)
 
+    def test_complex_numbers(self):
+        def rotate(z, angles):
+            turned = z * jnp.exp(1j * angles)
+            return turned.T, turned.sum(), (turned @ z.T.conj()).real
+
+        z = X + 1j * X[::-1]
+        for found, wanted in zip(jit(rotate)(z, X), rotate(z, X), strict=True):
+            assert_allclose(found, wanted, atol=1e-5, strict=True)
+        found, wanted = (
+            jax.grad(lambda a, f=f: f(z, a)[2].sum())(X) for f in (jit(rotate), rotate)
+        )
+        assert_allclose(found, wanted, atol=1e-4)
+
     def test_refusals_say_what_to_do(self):
         for function, message in [
             (
                 lambda x: abs(jnp.fft.rfft(x)),
                 "'stablehlo.fft'.*compute it outside",
             ),
-            (lambda x: abs(x * 1j), r"from-jax.py:\d+.*split complex numbers"),
+            (
+                lambda x: (x * 1j).at[x.argmax(0)].add(1).real,
+                r"from-jax.py:\d+.*split complex numbers",
+            ),
+            (lambda x: x.astype(jnp.int4), "cannot take or return int4"),
             (lambda x: jax.debug.print("{}", x) or -x, "do that outside it"),
             (lambda x: jax.pure_callback(np.sin, x, x), "must stay outside"),
         ]:

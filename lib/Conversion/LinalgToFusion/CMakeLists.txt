@@ -9,12 +9,13 @@ set(ops ControlFlow.cpp Converter.cpp LinalgToFusion.cpp NarrowDoubles.cpp
         StructuredOps.cpp TMTensorOps.cpp TensorOps.cpp)
 set(control FindPlanControl.cpp NormalizeControlFlow.cpp PreparePlanControl.cpp Slice.cpp
             SplitControlFlow.cpp)
+set(types ComplexNumbers.cpp ElementTypes.cpp Nibbles.cpp)
 set(stablehlo Sorts.cpp StableHLOFunctions.cpp StableHLOOps.cpp StableHLOSyntax.cpp
               StableHLOWindows.cpp)
 fusion_add_library(FusionFromLinalg
-  ${nests} ${ops} ${control} ${stablehlo} Outline.cpp StandIns.cpp Tosa.cpp
+  ${nests} ${ops} ${control} ${types} ${stablehlo} Outline.cpp StandIns.cpp Tosa.cpp
   ${TABLEGEN_OUTPUT}
-  LINK FusionTransforms MLIRBufferizationDialect MLIRComplexDialect MLIRIndexDialect
+  LINK FusionTransforms MLIRBufferizationDialect MLIRComplexToStandard MLIRIndexDialect
        MLIRLinalgDialect MLIRMLProgramDialect MLIRShapeDialect MLIRTosaToArith
        MLIRTosaToLinalg MLIRTosaToSCF MLIRTosaToTensor)
 
@@ -24,3 +25,4 @@ set_source_files_properties(${nests} PROPERTIES UNITY_GROUP nests)
 set_source_files_properties(${ops} PROPERTIES UNITY_GROUP ops)
 set_source_files_properties(${control} PROPERTIES UNITY_GROUP control)
 set_source_files_properties(${stablehlo} PROPERTIES UNITY_GROUP stablehlo)
+set_source_files_properties(${types} PROPERTIES UNITY_GROUP types)

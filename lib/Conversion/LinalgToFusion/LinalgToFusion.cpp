@@ -3,6 +3,7 @@
 #include "Conversion/LinalgToFusion/LinalgToFusion.h"
 
 #include "Conversion/LinalgToFusion/Converter.h"
+#include "Conversion/LinalgToFusion/ElementTypes.h"
 #include "Conversion/LinalgToFusion/SplitControlFlow.h"
 #include "Conversion/LinalgToFusion/StableHLO.h"
 #include "Dialect/Fusion/IR/Pieces.h"
@@ -130,7 +131,9 @@ struct ConvertLinalgToFusion
     }
 
     if (!module->hasAttr("gpu.container_module")) {
-      if (failed(from_linalg::normalizeControlFlow(module, symbols)))
+      if (failed(from_linalg::normalizeControlFlow(module, symbols)) ||
+          failed(from_linalg::splitComplexNumbers(module)) ||
+          failed(from_linalg::widenNibbles(module)))
         return signalPassFailure();
       from_linalg::splitControlFlow(module, symbols);
     }

@@ -66,6 +66,12 @@ def _rewrite(op: Any) -> None:
 
 def to_linalg(traced: Any) -> Any:
     """Returns a new module for a `jax.stages.Traced`. It holds the ops that the passes leave."""
+    for value in (*traced.jaxpr.in_avals, *traced.jaxpr.out_avals):
+        if value.dtype.name in ("int4", "uint4", "float4_e2m1fn"):
+            raise CompileError(
+                f"a compiled function cannot take or return {value.dtype.name}, which XLA packs in "
+                "its own way; pass bytes, and unpack them inside it"
+            )
     module = _lower(traced).operation.clone(ip=False).operation
     with module.context:
         module.context.allow_unregistered_dialects = True
