@@ -145,3 +145,6 @@ func.func @sample(%logits: tensor<2x20000xf32>, %noise: !few) -> tensor<2xi64> {
   return %token : tensor<2xi64>
 }"""
 assert len(harness.run(SAMPLER).report["kernels"]) == 2
+
+# Two such columns are more than the shared memory of this device.
+check(draw((4096, 3), "i64"), "i64", 0, flags=["--arch=sm_86"])

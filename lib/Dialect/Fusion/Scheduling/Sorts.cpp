@@ -38,9 +38,18 @@ SmallVector<Tiling> fusion::scheduleSort(const KernelSummary &summary,
   row.threads = std::min(tile / elements, kMostThreads);
   row.vector = std::min(vector, elements);
   row.unroll = tile / row.getTile();
-  // Columns are sorted eight at a time, so that their sectors are whole.
-  tiling.fill(dim == summary.inner
-                  ? kThreads / 2
-                  : std::clamp(8 * row.threads, kThreads, kMostThreads));
-  return {tiling};
+  // Columns are sorted eight at a time, so that their sectors are whole, or as
+  // many as shared memory holds.
+  int64_t threads = dim == summary.inner
+                        ? kThreads / 2
+                        : std::clamp(8 * row.threads, kThreads, kMostThreads);
+  auto fill = [&] {
+    Tiling filled = tiling;
+    filled.fill(threads);
+    return filled;
+  };
+  while (threads > row.threads &&
+         checkSchedule(graph, fill().getSchedule(), target))
+    threads /= 2;
+  return {fill()};
 }
