@@ -1,6 +1,7 @@
 # RUN: %python %s
 """Programs that the generator once found the compiler wrong on, shrunk."""
 
+import re
 import unittest
 
 import numpy as np
@@ -41,6 +42,21 @@ class Generated(unittest.TestCase):
         whole, flags = run(program, x, np.zeros_like(x), flags=smallest)
         expect(whole, x)
         expect(flags, x.T)
+
+    def test_load_that_stays_with_its_threads_takes_no_shared_memory(self):
+        program = """
+            !t = tensor<160x?xi32>
+            func.func @ranks(%x: tensor<?x160xi32>) -> tensor<160x?xf8E4M3FN> {
+              %turned = fusion.permute %x dims [1, 0] : tensor<?x160xi32> to !t
+              %values, %places = fusion.sort %turned dim 1 descending : !t, tensor<160x?xi64>
+              %y = arith.sitofp %places : tensor<160x?xi64> to tensor<160x?xf8E4M3FN>
+              return %y : tensor<160x?xf8E4M3FN>
+            }"""
+        plan = harness.call(
+            "fusion-compile", "-", "--arch=sm_120", "--emit=gpu", "-o=-", stdin=program
+        )
+        sizes = re.findall(r"dynamic_shared_memory_size %c(\d+)", plan)
+        self.assertLessEqual(max(map(int, sizes)), 99 * 1024)
 
 
 unittest.main()

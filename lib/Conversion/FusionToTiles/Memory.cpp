@@ -2,6 +2,8 @@
 
 #include "Conversion/FusionToTiles/TileWriter.h"
 
+#include "Dialect/Fusion/Kernel/SharedMemory.h"
+
 using namespace mlir;
 using namespace mlir::fusion;
 
@@ -168,8 +170,8 @@ Tiles TileWriter::load(unsigned id) {
         id, {kir::TileLoadOp::create(builder, tile, slab.buffer,
                                      slab.rows.offsets, slab.rows.mask)});
   }
-  if (facts[id].home == node.layout || facts[id].dotLayouts ||
-      facts[id].termLayouts)
+  if (areAlike(placement, node.getTileAxes(), node.layout, facts[id].home) ||
+      facts[id].dotLayouts || facts[id].termLayouts)
     return loadBy(overTiles);
   auto [turned, shift] = turnLanes(node, 1, depth);
   return loadBy(turned, shift);

@@ -92,9 +92,8 @@ static SmallVector<BitSet> findPasses(const KernelGraph &graph,
   return passes;
 }
 
-/// Whether each thread has the same points along `axes` in both layouts.
-static bool areAlike(const Placement &placement, BitSet axes, unsigned from,
-                     unsigned to) {
+bool fusion::areAlike(const Placement &placement, BitSet axes, unsigned from,
+                      unsigned to) {
   return llvm::all_of(getMembers(placement.getDims(axes)), [&](unsigned dim) {
     auto list = [&](unsigned layout) {
       return llvm::map_to_vector(
