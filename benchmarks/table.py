@@ -121,12 +121,32 @@ class Run:
 def simulate(workload: Workload) -> Run:
     """Runs a sample of each launch's blocks. Large float inputs are left as zeros."""
     program = compile_program(workload, workload.arch)
+    run = _sample(workload, program, [])
+    tables = _find_tables(run) if workload.makes_tables else []
+    return _sample(workload, program, tables) if tables else run
+
+
+def _find_tables(run: Run) -> list[str]:
+    """Names the launches that read no float argument and come before one that does.
+
+    Later ones may take indices from them, and would skip their work if a sample left those unset.
+    """
+    floats = {address for address, spec in run.tensors.items() if not spec.high}
+    is_data = [any(b["address"] in floats for b in k["buffers"]) for k in run.launches]
+    return [
+        launch["name"]
+        for number, launch in enumerate(run.launches)
+        if "sampled" in launch and not is_data[number] and any(is_data[number:])
+    ]
+
+
+def _sample(workload: Workload, program: bytes, whole: list[str]) -> Run:
     arrays = [
         None if spec.bytes >= CACHED_BYTES and not spec.high else spec.generate(seed)
         for seed, spec in enumerate(workload.inputs)
     ]
     with simulator() as device:
-        blocks = f"blocks=spread:{workload.samples}"
+        blocks = f"blocks=spread:{workload.samples} whole={','.join(whole)}"
         device.configure_simulator(f"checks=none {blocks} ptxas={shutil.which('ptxas')}")
         call = Call(device, device.load(program), workload, arrays)
         call.enqueue()

@@ -88,6 +88,8 @@ class Workload:
     wide_accesses: bool = True
     #: How many blocks of a launch stand for all of them in the table.
     samples: int = 4
+    #: Whether some launches compute indices for others, and so must run whole.
+    makes_tables: bool = False
     #: On a GPU: the share of a copy's bandwidth to reach, and whether to beat torch.compile.
     copy_share: float | None = 0.93
     must_win: bool = False

@@ -18,12 +18,16 @@ from ..tracing import Tensor
 from ..workload import Spec, Workload
 from .shapes import draw_shape, draw_size
 
-SECTOR_BYTES = 32
+#: L2 moves sectors, and DRAM pairs of them.
+SECTOR_BYTES, DRAM_BYTES = 32, 64
 #: An H100's largest cluster has 16 SMs, and a read hits in L2 within about half its size.
 CLUSTER_BYTES = 16 * 228 * 1024
 L2_BYTES = 25e6
 #: More indices would take longer to make than the program takes to simulate.
 MOST_INDICES = 1 << 20
+#: How many blocks of a launch run. A prime does not fall in step with the grid's rows, and the
+#: work of a scatter's blocks depends on their indices.
+SAMPLES, SCATTER_SAMPLES = 7, 61
 
 _ACTIVATIONS: list[Callable[[Tensor], Tensor]] = [
     lambda x: xp.maximum(x, 0),
@@ -38,8 +42,8 @@ def _along(axis: int, part: slice | Tensor) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, part)
 
 
-def _sectors(size: float) -> int:
-    return math.ceil(size / SECTOR_BYTES) * SECTOR_BYTES
+def _fetched(size: float) -> int:
+    return math.ceil(size / DRAM_BYTES) * DRAM_BYTES
 
 
 class _Composer:
@@ -107,13 +111,16 @@ class _Composer:
     def _pass_twice(self, axes: Sequence[int]) -> None:
         """What a statistic covers is read again, unless it can stay on the chip."""
         whole = self._bytes(range(len(self.x.shape)))
-        if self._bytes(axes) > CLUSTER_BYTES and whole > L2_BYTES:
+        # Columns that share a sector come on the chip together.
+        beside = self._bytes(range(max(axes) + 1, len(self.x.shape))) // self._dtype.itemsize
+        columns = min(beside, SECTOR_BYTES // self._dtype.itemsize)
+        if self._bytes(axes) * columns > CLUSTER_BYTES and whole > L2_BYTES:
             self.read += min(whole, sum(spec.bytes for spec in self.inputs))
 
     def _keep_share(self, axis: int, run: int, period: float) -> None:
         """Of every `period` places along an axis of the first argument, reads only `run`."""
         inner = self._bytes(range(axis + 1, len(self.x.shape)))
-        self.read = round(self.read * min(_sectors(run * inner) / (period * inner), 1))
+        self.read = round(self.read * min(_fetched(run * inner) / (period * inner), 1))
 
     def elementwise(self) -> str:
         self.x = wide(self.x)
@@ -229,8 +236,9 @@ class _Composer:
             self.x = dest.at[_along(axis, self._indices(count, size))].add(updates)
             return f"scatter_add[{axis}]"
         dest = self._argument(self._resized(axis, size := count + size))
-        # The places that are replaced need not be read.
-        self.read -= self._bytes(range(len(self.x.shape)))
+        # The places that are replaced need not be read, unless one beside them is.
+        beside = math.ceil(DRAM_BYTES / self._bytes(range(axis + 1, len(self.x.shape))))
+        self.read -= round(self.inputs[-1].bytes * (count / size) ** beside)
         indices = self._declare(Spec((count,), DTYPES["i64"], "distinct", size))
         self.x = dest.at[_along(axis, indices)].set(updates, self._random.random() < 0.5)
         return f"scatter[{axis}]"
@@ -257,4 +265,12 @@ def draw(seed: int) -> Draw:
     sizes = [f"{size}{'?' * isinstance(size, xp.Dynamic)}" for size in first.shape]
     label = f"{'x'.join(sizes)} {first.dtype}: {', '.join(composer.steps)}"
     written = Spec(result.shape, result.dtype).bytes
-    return Draw(seed, label, Workload(drawn, seed, composer.inputs, needed=composer.read + written))
+    workload = Workload(
+        drawn,
+        seed,
+        composer.inputs,
+        needed=composer.read + written,
+        samples=SCATTER_SAMPLES if "scatter" in label else SAMPLES,
+        makes_tables="scatter" in label,
+    )
+    return Draw(seed, label, workload)

@@ -80,7 +80,15 @@ static bool isBelow(Expr value, Expr bound) {
 static SmallVector<Expr> getCommonFactors(Expr dividend, Expr divisor) {
   SmallVector<Expr> factors;
   std::optional<Term> single = asTerm(divisor);
-  if (!single || single->coefficient <= 0)
+  if (!single) {
+    single = Term{divisor.getConstant(), {}};
+    for (const Term &term : divisor.getTerms())
+      single->coefficient =
+          term.coefficient == INT64_MIN || single->coefficient == INT64_MIN
+              ? 1
+              : std::gcd(single->coefficient, term.coefficient);
+  }
+  if (single->coefficient <= 0)
     return factors;
   for (const Term &term : dividend.getTerms()) {
     Term common{

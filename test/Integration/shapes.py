@@ -37,7 +37,7 @@ class Scans(unittest.TestCase):
         for declared, shape, dim in [
             ("300001", (300001,), 0),
             ("?x?", (2, 70001), 1),
-            ("?x24", (9001, 24), 0),
+            ("?x24", (12001, 24), 0),
             ("100000x3", (100000, 3), 0),
         ]:
             x = small_integers(*shape)
@@ -79,6 +79,37 @@ class Scans(unittest.TestCase):
         x = small_integers(100003)
         self.assertGreater(blocks(run(program, x | 1, x))[-1], 16)
 
+    def test_columns_that_can_fill_the_gpu_are_scanned_in_one_pass(self):
+        program = """
+            func.func @f(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
+              %y = fusion.scan add %x dim 0 : tensor<?x?xi32>
+              return %y : tensor<?x?xi32>
+            }"""
+        x = small_integers(300, 2100)
+        (kernel,) = run(program, x, outputs=[np.cumsum(x, 0, np.int32)])
+        self.assertGreater(blocks([kernel])[0], 64)
+
+    def test_rows_of_odd_length_are_scanned_in_runs(self):
+        program = """
+            func.func @f(%x: tensor<259x1313xi32>) -> tensor<259x1313xi32> {
+              %y = fusion.scan add %x dim 1 : tensor<259x1313xi32>
+              return %y : tensor<259x1313xi32>
+            }"""
+        x = small_integers(259, 1313)
+        (kernel,) = run(program, x, outputs=[np.cumsum(x, 1, np.int32)])
+        self.assertLess(kernel["warp_instructions"]["total"], x.size)
+
+    def test_a_sum_along_another_axis_comes_first(self):
+        program = """
+            func.func @f(%x: tensor<?x5x?xi32>) -> tensor<5x?xi32> {
+              %y = fusion.scan add %x dim 2 : tensor<?x5x?xi32>
+              %z = fusion.reduce add %y dims [0] : tensor<?x5x?xi32> to tensor<5x?xi32>
+              return %z : tensor<5x?xi32>
+            }"""
+        x = small_integers(200, 5, 301)
+        kernels = run(program, x, outputs=[np.cumsum(x, 2).sum(0).astype(np.int32)])
+        self.assertLess(sum(b["written"] for k in kernels for b in k["buffers"]), x.nbytes / 8)
+
 
 SOFTMAX = """
     !t = tensor<?x?x?xf32>
@@ -102,6 +133,48 @@ class DynamicSizes(unittest.TestCase):
         self.assertEqual(len(run(SOFTMAX.format(1), harness.random((3, 7, 99), np.float32))), 1)
         kernels = run(SOFTMAX.format(1), harness.random((2, 9000, 5), np.float32))
         self.assertGreater(blocks(kernels)[0], 8)
+
+    def test_columns_wait_on_chip(self):
+        x = harness.random((1, 900, 256), np.float32)
+        (kernel,) = run(SOFTMAX.format(1), x)
+        self.assertEqual(sum(b["read"] for b in kernel["buffers"]), x.nbytes)
+
+    def test_each_of_a_chain_of_long_folds_is_spread(self):
+        program = """
+            !t = tensor<?xf32>
+            func.func @f(%x: !t) -> !t {
+              %y = linalg.softmax dimension(0) ins(%x : !t) outs(%x : !t) -> !t
+              %z = linalg.softmax dimension(0) ins(%y : !t) outs(%x : !t) -> !t
+              return %z : !t
+            }"""
+        counts = blocks(run(program, harness.random((140001,), np.float32)))
+        self.assertEqual(sum(count > 16 for count in counts), 3)
+
+    def test_rows_of_any_length_are_padded_in_vectors(self):
+        program = """
+            func.func @f(%x: tensor<?x?x?xi16>) -> tensor<?x?x?xi16> {
+              %nine = arith.constant 9 : i16
+              %y = fusion.pad %x, %nine low [0, 0, 1] high [0, 0, 2]
+                  : tensor<?x?x?xi16> to tensor<?x?x?xi16>
+              return %y : tensor<?x?x?xi16>
+            }"""
+        for length in 0, 5, 252, 253, 1024, 8189, 8190:
+            x = harness.random((2, 5, length), np.int16)
+            padded = np.pad(x, [(0, 0), (0, 0), (1, 2)], constant_values=9)
+            (kernel,) = run(program, x, outputs=[padded])
+            wide = sum(b["written_by_width"].get("16", 0) for b in kernel["buffers"])
+            self.assertEqual(wide > 0.9 * padded.nbytes, length >= 253, length)
+
+    def test_pieces_join_along_an_outer_axis(self):
+        program = """
+            !t = tensor<?x?x?xi16>
+            func.func @f(%x: !t, %y: !t) -> !t {
+              %z = fusion.concat %x, %y dim 1 : !t, !t to !t
+              return %z : !t
+            }"""
+        for first, second, length in (3, 2, 8), (0, 2, 7), (50, 0, 7), (301, 99, 3), (2, 2, 0):
+            x, y = (harness.random((3, n, length), np.int16, seed=n) for n in (first, second))
+            run(program, x, y, outputs=[np.concatenate([x, y], 1)])
 
     def test_rows_of_two_axes(self):
         program = """
@@ -171,6 +244,83 @@ class ShortAxes(unittest.TestCase):
             (kernel,) = run(program)
             asked = sum(sum(b["read_by_width"].values()) for b in kernel["buffers"])
             self.assertLess(asked, 5 / stride * 32 * 64 * 64 * 4)
+
+
+class Transposes(unittest.TestCase):
+    def test_sides_of_any_length_use_whole_sectors(self):
+        for declared, shape, dims in [
+            ("64x3x40x6", (64, 3, 40, 6), [3, 1, 2, 0]),
+            ("?x?", (4099, 4), [1, 0]),
+            ("?x?", (5, 4099), [1, 0]),
+            ("999x64", (999, 64), [1, 0]),
+            ("500x17x9", (500, 17, 9), [0, 2, 1]),
+        ]:
+            turned = "x".join(declared.split("x")[dim] for dim in dims)
+            program = f"""
+                !x = tensor<{declared}xi32>
+                !y = tensor<{turned}xi32>
+                func.func @f(%x: !x) -> !y {{
+                  %y = fusion.permute %x dims {dims} : !x to !y
+                  return %y : !y
+                }}"""
+            x = small_integers(*shape)
+            kernels = run(program, x, outputs=[x.transpose(dims).copy()])
+            self.assertLess(harness.traffic({"kernels": kernels}), 3 * x.nbytes, declared)
+
+
+class AtomicSums(unittest.TestCase):
+    def scatter(self, declared, shape, dim, ids):
+        """Adds small whole numbers, whose sums are the same in any order."""
+        sizes = declared.split("x")
+        table = "x".join("7" if axis == dim else size for axis, size in enumerate(sizes))
+        added = "sizes [%other]" if sizes[1 - dim] == "?" else ""
+        program = f"""
+            !updates = tensor<{declared}xf32>
+            !ids = tensor<{declared}xi64>
+            !dest = tensor<{table}xf32>
+            func.func @f(%u: !updates, %ids: tensor<{sizes[dim]}xi64>) -> !dest {{
+              %axis = arith.constant {1 - dim} : index
+              %other = tensor.dim %u, %axis : !updates
+              %one = arith.constant 1.0 : f32
+              %dest = fusion.broadcast %one dims [] {added} : f32 to !dest
+              %all = fusion.broadcast %ids dims [{dim}] {added} : tensor<{sizes[dim]}xi64> to !ids
+              %y = fusion.scatter add %u into %dest[{"0, %all" if dim else "%all, 1"}] mode atomic
+                  : !updates into !dest[!ids]
+              return %y : !dest
+            }}"""
+        updates = small_integers(*shape).astype(np.float32)
+        wanted = np.ones([7 if axis == dim else n for axis, n in enumerate(shape)], np.float32)
+        np.add.at(wanted.swapaxes(0, dim), ids % 7, updates.swapaxes(0, dim))
+        return run(program, updates, ids, outputs=[wanted]), updates.nbytes
+
+    def test_sums_along_the_inner_axis_update_whole_sectors(self):
+        ids = harness.random((301,), np.int64, high=6)
+        kernels, size = self.scatter("?x?", (126, 301), 1, ids)
+        self.assertLess(sum(b["written"] for k in kernels for b in k["buffers"]), 1.5 * size)
+
+    def test_long_rows_fetch_their_updates(self):
+        ids = harness.random((40,), np.int64, high=6)
+        kernels, size = self.scatter("?x32771", (40, 32771), 0, ids)
+        self.assertLess(sum(b["written"] for k in kernels for b in k["buffers"]), size / 4)
+
+    def test_a_bad_index_is_a_fault(self):
+        for declared, shape, dim in ("?x?", (5, 2), 1), ("?x32771", (2, 32771), 0):
+            for bad in -1, 7:
+                with self.assertRaisesRegex(harness.ToolError, "of the scatter is out of range"):
+                    self.scatter(declared, shape, dim, np.array([0, bad]))
+
+    def test_a_reshaped_result_is_not_copied(self):
+        program = """
+            func.func @f(%u: tensor<9xi32>, %ids: tensor<9xi64>) -> tensor<2x3xi32> {
+              %dest = arith.constant dense<5> : tensor<6xi32>
+              %y = fusion.scatter add %u into %dest[%ids] mode atomic
+                  : tensor<9xi32> into tensor<6xi32>[tensor<9xi64>]
+              %z = fusion.reshape %y : tensor<6xi32> to tensor<2x3xi32>
+              return %z : tensor<2x3xi32>
+            }"""
+        updates, ids = small_integers(9), harness.random((9,), np.int64, high=6)
+        wanted = (5 + np.bincount(ids, updates, 6)).astype(np.int32).reshape(2, 3)
+        self.assertEqual(len(run(program, updates, ids, outputs=[wanted])), 2)
 
 
 class OrderedScatters(unittest.TestCase):

@@ -125,8 +125,12 @@ Ref KernelFormer::element(ReshapeOp op, const Demand &wanted) {
       context.linearize(wanted.index, context.getStrides(sizes.getShape(op)));
   for (Expr stride : context.getStrides(source))
     solver.refine(position, stride);
-  SmallVector<Expr> index =
-      context.delinearize(solver.resolve(position), source);
+  // Leading axes of one element take no division.
+  ArrayRef<Expr> proper =
+      ArrayRef<Expr>(source).drop_while([](Expr size) { return size == 1; });
+  SmallVector<Expr> index(source.size() - proper.size(), position);
+  if (!proper.empty())
+    index.append(context.delinearize(solver.resolve(position), proper));
   for (auto [entry, size] : llvm::zip(index, source))
     if (size == 1)
       entry = context.getConstant(0);

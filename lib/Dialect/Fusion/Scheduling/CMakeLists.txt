@@ -11,6 +11,7 @@ fusion_add_library(FusionScheduling
   Groups.cpp
   Hints.cpp
   InvariantDots.cpp
+  Joins.cpp
   KernelSummary.cpp
   Masks.cpp
   Neighbours.cpp

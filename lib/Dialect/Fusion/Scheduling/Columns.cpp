@@ -8,6 +8,86 @@ using namespace mlir::fusion;
 /// A fold this short, such as a pooling window, is one thread's work.
 static constexpr int64_t kMaxWindow = 32;
 
+/// A block keeps this much of its columns, so that four share a multiprocessor.
+static constexpr int64_t kKeptBytes = 48 << 10, kPortableCluster = 8;
+
+/// Halves the lanes along the rows of `tiling`, and sends them down the
+/// columns. Fails if a row of the tile would have under `least` bytes.
+static bool narrow(Tiling &tiling, const KernelSummary &summary,
+                   unsigned folded, int64_t least) {
+  Shares &row = tiling[summary.inner];
+  const Node &lead = summary.graph[summary.largeAccesses[0]];
+  if (row.threads % 2 != 0 ||
+      row.getTile() * getByteWidth(lead.source.getType()) < 2 * least)
+    return false;
+  row.threads /= 2;
+  tiling[folded].threads *= 2;
+  return true;
+}
+
+/// Returns `tiling` with columns so few, and a cluster so large, that what is
+/// needed again can wait in shared memory.
+static std::optional<Tiling> shareColumns(Tiling tiling,
+                                          const KernelSummary &summary,
+                                          unsigned folded,
+                                          const Target &target) {
+  int64_t bytes = 0;
+  for (unsigned id : summary.largeAccesses)
+    if (llvm::popcount(summary.phases[id]) > 1)
+      bytes += getByteWidth(summary.graph[id].source.getType());
+  auto countBlocks = [&] {
+    return roundUpToPowerOfTwo(llvm::divideCeilSigned(
+        bytes * tiling.countTiles(folded) * tiling.countRegisters() *
+            tiling.getNumThreads(),
+        kKeptBytes));
+  };
+  // Rows of a line cost nothing, and shorter ones less than a larger cluster.
+  int64_t most = std::min(target.maxCluster, kPortableCluster);
+  for (auto [least, cluster] : {std::pair<int64_t, int64_t>(128, 1),
+                                {64, std::min<int64_t>(most, 2)},
+                                {32, 2 * most}})
+    while (countBlocks() > cluster && narrow(tiling, summary, folded, least)) {
+    }
+  if (bytes == 0 || countBlocks() > 4 * most)
+    return std::nullopt;
+  tiling[folded].cluster = std::min(
+      countBlocks(), countBlocks() > 2 * most ? target.maxCluster : most);
+  return tiling;
+}
+
+/// Gives each thread columns of its own, in shorter vectors if that is what it
+/// takes to fill the GPU.
+static std::optional<Tiling> scanByThreads(Tiling tiling,
+                                           const KernelSummary &summary,
+                                           unsigned scanned,
+                                           const Target &target) {
+  int64_t bytes = 0, numLoads = 0;
+  for (unsigned id : summary.largeAccesses) {
+    if (const Node &load = summary.graph[id]; load.kind == Node::Load) {
+      bytes = std::max(bytes, getByteWidth(load.source.getType()));
+      ++numLoads;
+    }
+  }
+  // A sector that two rows share would leave the cache between their turns.
+  ArrayRef<unsigned> axes = summary.dims[summary.inner].axes;
+  if (axes.empty())
+    return std::nullopt;
+  if (int64_t length =
+          bytes * estimate(summary.graph.getExtents()[axes.back()]);
+      length < 512 && length % 32 != 0)
+    return std::nullopt;
+  Shares &row = tiling[summary.inner];
+  while (tiling.countBlocks() < 4 * kThreads * target.numSMs &&
+         row.vector * bytes > 4 && row.peel == 1)
+    row.vector /= 2;
+  if (numLoads == 0 || tiling.countBlocks() < kThreads * target.numSMs)
+    return std::nullopt;
+  tiling[scanned].unroll = std::clamp<int64_t>(
+      kUsualWords / (numLoads * tiling.countRegisters()), 2, 16);
+  tiling.fill(kThreads / 2);
+  return tiling;
+}
+
 SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
                                             const Target &target) {
   unsigned inner = summary.inner;
@@ -26,20 +106,17 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
 
   // Threads that share a scan meet for every element, so one takes a column if
   // there are enough of those, and otherwise some neighbouring rows.
-  bool isScanned =
-      llvm::any_of(summary.graph.getNodes(), [&](const Node &node) {
+  int64_t numScans =
+      llvm::count_if(summary.graph.getNodes(), [&](const Node &node) {
         return node.running &&
                toSet(node.over) & toSet(summary.dims[*folded].axes);
       });
+  bool isScanned = numScans > 0;
   if (isScanned && summary.dims[inner].isParallel() && !summary.revisited &&
-      summary.dims[*folded].extent > kMaxWindow &&
-      tiling.countBlocks() >= 2 * kThreads * target.numSMs) {
-    tiling[*folded].unroll =
-        std::min(getUnroll(summary, tiling),
-                 std::max<int64_t>(kUsualWords / tiling.countRegisters(), 1));
-    tiling.fill(kThreads / 2);
-    return {tiling};
-  }
+      summary.dims[*folded].extent > kMaxWindow)
+    if (std::optional<Tiling> alone =
+            scanByThreads(tiling, summary, *folded, target))
+      return {*alone};
 
   SmallVector<Tiling> tilings;
   if (const DimSummary &window = summary.dims[*folded];
@@ -56,6 +133,10 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
     tilings.push_back(alone);
   }
 
+  // Each thread reads all the others' totals of the columns that it scans.
+  for (Shares &row = tiling[inner]; row.vector > 2 && row.peel == 1 &&
+                                    numScans > 1 && numScans * row.vector > 8;)
+    row.vector /= 2;
   // Lanes first cover 256 bytes of a row; the other threads go down the
   // columns.
   if (!summary.dims[inner].isSequential)
@@ -63,7 +144,7 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
         std::min<int64_t>(roundUpToPowerOfTwo(tiling.countTiles(inner)), 16);
   if (isScanned && summary.dims[*folded].extent > kMaxWindow)
     tiling[*folded].vector = std::clamp<int64_t>(
-        kUsualWords / tiling.countRegisters(), 1, kLoadsInFlight);
+        kUsualWords / (numScans * tiling.countRegisters()), 1, kLoadsInFlight);
   int64_t unroll = tiling[*folded].vector > 1 ? 1 : getUnroll(summary, tiling);
   while (tiling.getNumThreads() < kThreads &&
          tiling.countTiles(*folded) > 2 * unroll)
@@ -75,6 +156,22 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
       tiles * tiling.countRegisters() * summary.countLiveWords(*folded) <=
           kMaxWords;
   tiling[*folded].unroll = fits ? tiles : std::min(tiles, unroll);
+  bool isLooped = tiling.countTiles(*folded) > 1 &&
+                  summary.dims[inner].isParallel() &&
+                  !summary.largeAccesses.empty();
+  if (isLooped && !isScanned && summary.dims[*folded].isBounded &&
+      summary.revisited & toSet(summary.dims[*folded].axes))
+    if (std::optional<Tiling> shared =
+            shareColumns(tiling, summary, *folded, target))
+      tilings.push_back(*shared);
+  // Blocks cannot share a scan, so there are more only if they are narrower.
+  if (isLooped && isScanned) {
+    Tiling narrower = tiling;
+    while (narrower.countBlocks() < target.numSMs &&
+           narrow(narrower, summary, *folded, 32))
+      if (2 * narrower.countBlocks() >= target.numSMs)
+        tilings.push_back(narrower);
+  }
   appendSpread(tilings, tiling, summary, *folded, target);
   return tilings;
 }

@@ -13,6 +13,8 @@ using namespace mlir::fusion;
 static constexpr int64_t kTypicalSize = 4096, kUsefulBound = 1 << 19;
 /// A ragged tensor is taken to have this many items.
 static constexpr int64_t kTypicalItems = 32;
+/// So many columns of an item keep a block busy.
+static constexpr int64_t kWideItem = 1024;
 static constexpr int64_t kMaxUnrolledExtent = 4, kMaxUnrolledPoints = 8;
 
 static int64_t guessAtom(const Atom &atom) {
@@ -165,7 +167,7 @@ void KernelSummary::findPhases() {
       phases[input] |= phases[id];
     for (unsigned number : getMembers(nodes[id].folds))
       if (const Node &fold = nodes[graph.getFolds()[number]];
-          !fold.isSoFar && !fold.partial)
+          !fold.isSoFar && !fold.partial && !fold.running)
         revisited |=
             toSet(fold.over) & (nodes[id].axes | toSet(nodes[id].over));
   }
@@ -266,11 +268,20 @@ void KernelSummary::groupAxes() {
   }
   SmallVector<unsigned> order = orderAxes();
   BitSet alone = limited | (isByRows ? bit(order.back()) : 0);
+  // Where items are wide, a block takes one, and works out its rows only once.
+  BitSet items = 0;
+  for (unsigned id : graph.getFolds())
+    for (unsigned axis : getMembers(toSet(graph[id].over) & limited & inOrder))
+      if (std::optional<unsigned> limit = graph.findLimit(graph[id], axis))
+        items |= graph[*limit].axes;
+  if (estimate(graph.getExtent(graph.getAllAxes() & ~folded & ~items)) <
+      kWideItem)
+    items = 0;
   auto areAlike = [&](unsigned a, unsigned b) {
     auto separates = [&](BitSet set) {
       return llvm::has_single_bit(set & (bit(a) | bit(b)));
     };
-    return !(alone & (bit(a) | bit(b))) &&
+    return !(alone & (bit(a) | bit(b))) && !separates(items) &&
            llvm::none_of(graph.getNodes(), [&](const Node &node) {
              return (node.kind == Node::Fold || node.kind == Node::Store ||
                      (node.kind == Node::Search && !(inOrder & bit(a)))) &&

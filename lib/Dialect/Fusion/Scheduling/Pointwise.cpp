@@ -6,16 +6,23 @@ using namespace mlir;
 using namespace mlir::fusion;
 using llvm::divideCeilSigned;
 
+static constexpr size_t kShortBody = 16;
+
 Tiling fusion::schedulePointwise(const KernelSummary &summary,
                                  const Target &target) {
   Tiling tiling(summary);
   tiling.vectorize(target.hasVectorAtomics());
   bool isRealigned = tiling.realign();
   int64_t unroll = getUnroll(summary, tiling);
+  // A row may be shorter than the guess, or than its bound.
+  const DimSummary &inner = summary.dims[summary.inner];
+  if (summary.isByRows &&
+      !summary.graph.getExtent(toSet(inner.axes)).asConstant())
+    unroll = std::min<int64_t>(unroll, 2);
   // Rows that are not merged fit tiles badly, unless those are a warp wide.
   if (int64_t warps = divideCeilSigned(tiling.countTiles(summary.inner), 32);
       summary.isByRows && (isRealigned || tiling[summary.inner].peel > 1) &&
-      warps < 64 * unroll) {
+      inner.isBounded && warps < 64 * unroll) {
     tiling[summary.inner].threads = 32;
     tiling[summary.inner].unroll =
         divideCeilSigned(warps, divideCeilSigned(warps, unroll));
@@ -34,7 +41,16 @@ Tiling fusion::schedulePointwise(const KernelSummary &summary,
         std::clamp<int64_t>(roundUpToPowerOfTwo(vectors / unroll), 8, 32));
     row.unroll = std::min(unroll, tiling.countTiles(summary.inner));
   }
+  if (summary.isByRows && !inner.isBounded) {
+    tiling[summary.inner].threads = kThreads;
+    tiling[summary.inner].unroll = unroll;
+    return tiling;
+  }
   tiling.fill(kThreads);
+  // A short body of narrow accesses needs more of them in flight.
+  if (tiling.isNarrow() && unroll == kLoadsInFlight &&
+      summary.graph.getNodes().size() <= kShortBody)
+    unroll *= 2;
   unrollParallel(tiling, summary.inner, unroll, target);
   return tiling;
 }

@@ -18,6 +18,8 @@ inline constexpr int64_t kThreads = 256, kLoadsInFlight = 4;
 /// The registers that a thread would like to give to a row, and the most it
 /// will.
 inline constexpr int64_t kUsualWords = 32, kMaxWords = 64;
+/// The cache may serve a transpose with a shorter side well enough.
+inline constexpr int64_t kMinCrossedRun = 16;
 
 inline int64_t roundUpToPowerOfTwo(int64_t value) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(value));
@@ -67,7 +69,10 @@ std::optional<Tiling> scheduleBatchInvariant(const KernelSummary &summary,
                                              bool maySplit);
 /// For a kernel without folds whose tensors are contiguous along different
 /// axes.
-std::optional<Candidate> scheduleTranspose(const KernelSummary &summary);
+std::optional<Candidate> scheduleTranspose(const KernelSummary &summary,
+                                           const Target &target);
+/// Returns the two runs of axes that such a kernel has, or none.
+SmallVector<DimSummary, 2> findCrossedRuns(const KernelSummary &summary);
 /// For a kernel with tensors that are contiguous along a folded dimension, and
 /// others along a parallel one.
 std::optional<Candidate> scheduleFoldedTranspose(const KernelSummary &summary);

@@ -47,6 +47,15 @@ Tiling fusion::scheduleRagged(const KernelSummary &summary,
     if (inner.isFolded && inner.isBounded)
       columns.unroll = std::min<int64_t>(tiling.countTiles(summary.inner), 4);
   }
+  // One thread takes all of an ordered item, and those are often short.
+  if (summary.dims[limited.back()].isSequential && inner.isParallel()) {
+    int64_t wanted = getUnroll(summary, tiling);
+    columns.threads = std::min(
+        roundUpToPowerOfTwo(tiling.countTiles(summary.inner) * columns.threads),
+        kThreads / 2);
+    unrollParallel(tiling, summary.inner,
+                   columns.vector > 2 ? wanted / 2 : wanted, target);
+  }
   rows.unroll = getUnroll(summary, tiling);
 
   auto spread = [&](unsigned dim, int64_t threads) {

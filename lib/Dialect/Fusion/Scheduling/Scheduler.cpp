@@ -3,6 +3,7 @@
 #include "Dialect/Fusion/Scheduling/Scheduler.h"
 
 #include "Dialect/Fusion/Scheduling/Hints.h"
+#include "Dialect/Fusion/Scheduling/Joins.h"
 #include "Dialect/Fusion/Scheduling/OnePass.h"
 #include "Dialect/Fusion/Scheduling/Proposals.h"
 
@@ -34,6 +35,7 @@ private:
   void offerKept(const KernelSummary &summary, const KernelGraph &graph,
                  const Schedule &schedule);
   void offerPointwise(const KernelSummary &summary);
+  void offerFoldless(const KernelSummary &summary);
 
   const Target &target;
   ScheduleOptions options;
@@ -85,15 +87,25 @@ void Ranking::offerKept(const KernelSummary &summary, const KernelGraph &graph,
 /// accesses only one by one.
 void Ranking::offerPointwise(const KernelSummary &summary) {
   Tiling merged = schedulePointwise(summary, target);
-  if (ArrayRef<unsigned> axes = summary.dims[summary.inner].axes;
-      merged.isNarrow() && axes.size() > 1 &&
-      summary.graph.getExtents()[axes.back()].asConstant()) {
-    KernelSummary byRows(summary.graph, /*isByRows=*/true);
+  if (merged.isNarrow() && summary.dims[summary.inner].axes.size() > 1) {
+    KernelGraph joined = joinNeighbours(summary.graph);
+    KernelSummary byRows(joined, /*isByRows=*/true);
     if (Tiling tiling = schedulePointwise(byRows, target);
-        !tiling.isNarrow() && offer(byRows, byRows.graph, tiling.getSchedule()))
+        !tiling.isNarrow() && offer(byRows, joined, tiling.getSchedule()))
       return;
   }
   offer(summary, summary.graph, merged.getSchedule());
+}
+
+void Ranking::offerFoldless(const KernelSummary &summary) {
+  bool isShort =
+      llvm::any_of(findCrossedRuns(summary), [](const DimSummary &run) {
+        return run.extent < kMinCrossedRun;
+      });
+  if (isShort)
+    offerPointwise(summary);
+  if (!offer(summary, scheduleTranspose(summary, target)) && !isShort)
+    offerPointwise(summary);
 }
 
 static bool isInvariant(const KernelGraph &graph) {
@@ -124,8 +136,8 @@ void Ranking::offerAll(const KernelSummary &summary) {
                return (dim.isFolded || dim.isSequential) && !dim.isUnrolled;
              })) {
     tilings = scheduleColumns(summary, target);
-  } else if (!offer(summary, scheduleTranspose(summary))) {
-    offerPointwise(summary);
+  } else {
+    offerFoldless(summary);
   }
   for (const Tiling &tiling : tilings) {
     Schedule schedule = tiling.getSchedule();

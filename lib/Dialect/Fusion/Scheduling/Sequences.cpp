@@ -14,6 +14,9 @@ using Refs = SmallVector<Ref, 1>;
 static constexpr int64_t kBlocksPerSM = 16, kMoreForColumns = 8;
 /// A block's chunk has at least so many elements, and so many for each total.
 static constexpr int64_t kMinChunk = 4096, kMinChunkRows = 64;
+/// Each piece repeats the code of those before it, so only a small kernel is
+/// cut again, and only so often.
+static constexpr unsigned kMaxRecut = 96, kMaxCuts = 3;
 
 namespace {
 /// Tensors that hold the results of a node, at each point of some axes.
@@ -103,17 +106,17 @@ static KernelGraph withOtherStores(const KernelGraph &graph,
 // After folds
 //===----------------------------------------------------------------------===//
 
-/// Returns a kernel for the folds over `axes` that are needed along them again,
-/// and one for the rest.
-static Graphs cutAfterFolds(const KernelGraph &graph, BitSet axes,
-                            Block &block) {
+/// Returns a kernel for the last of the folds that `isSaved` accepts, and one
+/// for the rest.
+static Graphs cutAfterFolds(const KernelGraph &graph, Block &block,
+                            function_ref<bool(unsigned)> isSaved) {
   std::map<unsigned, Temporary> saved;
   llvm::BitVector needed(graph.getNodes().size());
   for (auto [id, node] : llvm::enumerate(graph.getNodes()))
     needed[id] = node.isSink();
   for (int id = needed.find_last(); id >= 0; id = needed.find_prev(id)) {
     const Node &node = graph[id];
-    if (node.kind == Node::Fold && !node.keepsAxes() && toSet(node.over) & axes)
+    if (node.kind == Node::Fold && isSaved(id))
       saved.try_emplace(id, graph, node, node.axes, block);
     else
       for (unsigned input : node.getInputs())
@@ -322,7 +325,25 @@ static Graphs cut(const KernelGraph &graph,
     return whole ? cutIntoChunks(*whole, graph, *scanned, target, block)
                  : Graphs();
   BitSet looped = whole ? getLoopedAxes(whole->schedule) : graph.getAllAxes();
-  return cutAfterFolds(graph, summary.revisited & looped, block);
+  BitSet reduced = 0, stored = 0, phases = 0;
+  for (auto [id, node] : llvm::enumerate(graph.getNodes())) {
+    stored |= node.isSink() ? node.axes : 0;
+    reduced |= node.isReduction() ? toSet(node.over) : 0;
+    phases |= node.isReduction() ? summary.phases[id] : 0;
+  }
+  // Of a kernel that is all folds, the last two phases may well be one pass.
+  BitSet again = summary.revisited & looped,
+         early = stored & again ? phases : phases >> 2;
+  if (again)
+    return cutAfterFolds(graph, block, [&](unsigned id) {
+      return graph[id].isReduction() && toSet(graph[id].over) & again &&
+             summary.phases[id] & early;
+    });
+  // A scan can be cut into chunks once no other fold shares its axis.
+  return cutAfterFolds(graph, block, [&](unsigned id) {
+    return graph[id].running && !graph[id].isSort &&
+           toSet(graph[id].over) & reduced & looped;
+  });
 }
 
 static void append(Sequence &sequence, Candidate candidate) {
@@ -336,20 +357,29 @@ static void append(Sequence &sequence, Candidate candidate) {
   sequence.kernels.push_back(std::move(candidate));
 }
 
-std::optional<Sequence> fusion::scheduleSequence(const KernelGraph &graph,
-                                                 const Target &target,
-                                                 ScheduleOptions options) {
+static std::optional<Sequence> scheduleCut(const KernelGraph &graph,
+                                           const Target &target,
+                                           ScheduleOptions options,
+                                           unsigned cutsLeft) {
   std::optional<Candidate> whole = scheduleKernel(graph, target, options);
   Sequence pieces{{}, std::make_unique<Block>(), {}};
-  for (const KernelGraph &piece :
-       cut(graph, whole, target, *pieces.temporaries)) {
-    std::optional<Candidate> candidate =
-        scheduleKernel(dropUnusedAxes(piece), target, options);
-    if (!candidate) {
+  Graphs graphs =
+      cutsLeft > 0 ? cut(graph, whole, target, *pieces.temporaries) : Graphs();
+  for (const KernelGraph &piece : graphs) {
+    // The first of two may be a chain itself.
+    bool isChain = graphs.size() == 2 && &piece == graphs.begin() &&
+                   graph.getNodes().size() <= kMaxRecut;
+    std::optional<Sequence> inner = scheduleCut(
+        dropUnusedAxes(piece), target, options, isChain ? cutsLeft - 1 : 0);
+    if (!inner) {
       pieces.kernels.clear();
       break;
     }
-    append(pieces, std::move(*candidate));
+    Block &temporaries = *pieces.temporaries;
+    temporaries.getOperations().splice(temporaries.end(),
+                                       inner->temporaries->getOperations());
+    for (Candidate &candidate : inner->kernels)
+      append(pieces, std::move(candidate));
   }
   if (!pieces.kernels.empty() &&
       (!whole ||
@@ -360,4 +390,10 @@ std::optional<Sequence> fusion::scheduleSequence(const KernelGraph &graph,
   Sequence single{{}, std::make_unique<Block>(), {}};
   append(single, std::move(*whole));
   return single;
+}
+
+std::optional<Sequence> fusion::scheduleSequence(const KernelGraph &graph,
+                                                 const Target &target,
+                                                 ScheduleOptions options) {
+  return scheduleCut(graph, target, options, kMaxCuts);
 }

@@ -51,6 +51,8 @@ static int64_t countPasses(const KernelSummary &summary,
 /// different banks. That may need twice the rows in a thread.
 static Schedule avoidConflicts(const KernelSummary &summary, Tiling tiling) {
   Schedule best = tiling.getSchedule();
+  if (!llvm::isPowerOf2_64(tiling[1].vector))
+    return best;
   int64_t fewest = countPasses(summary, best.layouts[0], tiling[1].vector);
   for (int64_t spacing = 2; spacing <= 32; spacing *= 2) {
     if (!spaceRows(tiling.getLayout(1), spacing))
@@ -102,6 +104,15 @@ std::optional<Candidate> fusion::scheduleSlabs(const KernelSummary &summary) {
   tiling[1].threads = std::min<int64_t>(
       roundUpToPowerOfTwo(divideCeilSigned(row.extent, 16)), 32);
   tiling[1].unroll = tiling.countTiles(1);
+  // Threads that share a scan meet once for each run that they hold. An odd run
+  // keeps them in different banks.
+  if (llvm::any_of(summary.graph.getNodes(), std::mem_fn(&Node::running))) {
+    int64_t threads = tiling[1].threads;
+    while (threads * 16 < row.extent)
+      threads *= 2;
+    tiling[1] = {.vector = divideCeilSigned(row.extent, threads) | 1,
+                 .threads = threads};
+  }
   tiling[0].threads = kThreads / tiling[1].threads;
   // A long slab need only be whole vectors, since its ends matter less.
   while (tiling[0].getTile() * narrowest < (row.extent > 512 ? 16 : 32) ||

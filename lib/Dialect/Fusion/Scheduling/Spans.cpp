@@ -53,6 +53,19 @@ static BitSet findNarrow(const KernelSummary &summary, const Node &access,
                                     : 0;
 }
 
+/// Whether spans of `access` along a folded axis may start anywhere. They would
+/// be stored element by element, each in a sector of its own.
+static bool splitsSectors(const KernelGraph &graph, const Node &access,
+                          BitSet narrow, BitSet folded) {
+  Expr start = access.offset;
+  for (unsigned axis : getMembers(narrow | folded))
+    start = start.replace(graph.getAxis(axis), start * 0);
+  return access.kind == Node::Store && access.axes & folded &&
+         findAxesOfStride(graph, access, 1) == narrow &&
+         start.getKnownDivisor() * getByteWidth(access.source.getType()) % 16 !=
+             0;
+}
+
 BitSet fusion::findSpannedAxes(const KernelSummary &summary) {
   const KernelGraph &graph = summary.graph;
   if (summary.limited || summary.largeAccesses.empty())
@@ -79,6 +92,12 @@ BitSet fusion::findSpannedAxes(const KernelSummary &summary) {
   for (unsigned id : summary.largeAccesses)
     if (BitSet narrow = ~folded & findNarrow(summary, graph[id],
                                              folded | contiguous, choosing))
-      return narrow;
+      return llvm::any_of(summary.largeAccesses,
+                          [&](unsigned other) {
+                            return splitsSectors(graph, graph[other], narrow,
+                                                 folded);
+                          })
+                 ? 0
+                 : narrow;
   return 0;
 }

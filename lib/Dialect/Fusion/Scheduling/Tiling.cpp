@@ -9,13 +9,12 @@
 using namespace mlir;
 using namespace mlir::fusion;
 
-/// On a shorter row, the narrow accesses at its ends cost more than peeling
-/// saves.
-static constexpr int64_t kMinPeeledExtent = 1024;
 static constexpr int64_t kSectorBytes = 32;
 /// A realigned row fills a warp's vectors. Every thread pays for every such
 /// load, even for the pieces of a concatenation that it does not read.
 static constexpr int64_t kMinRealignedBytes = 512, kMaxRealigned = 4;
+/// How many times as fast as its share of memory a multiprocessor's cache is.
+static constexpr int64_t kCacheOverMemory = 10;
 /// The most points that a thread takes of short axes, and of windows.
 static constexpr int64_t kMaxSpan = 64, kMaxWindows = 200;
 
@@ -83,7 +82,8 @@ static int64_t getWidest(ArrayRef<const Node *> accesses) {
 
 bool Tiling::mayPeel() const {
   const DimSummary &dim = summary->dims[summary->inner];
-  return dim.extent >= kMinPeeledExtent && !dim.isSequential &&
+  return dim.extent >= (summary->isByRows ? kMinPeeledRow : kMinPeeledFold) &&
+         !dim.isSequential &&
          llvm::count_if(summary->dims, [](const DimSummary &d) {
            return d.isFolded;
          }) <= (dim.isFolded ? 1 : 0);
@@ -229,8 +229,17 @@ bool Tiling::realign() {
             return summary->graph[id].mode != ScatterMode::Unique;
           }))
     return false;
+  // Smaller tensors are read element by element. The longer a lane's vector,
+  // the more lines of the cache each such request touches.
+  int64_t large = 0, small = 0;
+  for (auto [id, node] : llvm::enumerate(summary->graph.getNodes()))
+    if (node.isAccess() && summary->getUnitAxis(node) == dim.axes.back())
+      (llvm::is_contained(summary->largeAccesses, id) ? large : small) +=
+          getByteWidth(node.source.getType());
+  int64_t bytes =
+      16 / widest * small > kCacheOverMemory * large && widest < 4 ? 8 : 16;
   for (int64_t peel : {int64_t{1}, kSectorBytes / widest}) {
-    Shares trial{.vector = 16 / widest, .peel = peel};
+    Shares trial{.vector = bytes / widest, .peel = peel};
     if (std::optional<int64_t> count = countMisaligned(along, trial);
         count && *count <= kMaxRealigned && (peel == 1 || mayPeel())) {
       shares[summary->inner] = trial;

@@ -7,6 +7,10 @@
 
 namespace mlir::fusion {
 
+/// On a shorter row, the narrow accesses at its ends cost more than peeling
+/// saves. A kernel with folds has the first bound, since it can move slabs.
+inline constexpr int64_t kMinPeeledFold = 1024, kMinPeeledRow = 256;
+
 /// The shares of one dimension, from the least significant to the most.
 struct Shares {
   int64_t vector = 1, threads = 1, unroll = 1, cluster = 1;

@@ -1,9 +1,9 @@
 //===- Variants.cpp - A kernel, for some of its dynamic sizes -------------===//
 
 #include "Dialect/Fusion/Scheduling/Variants.h"
-#include "Dialect/Fusion/Scheduling/Proposals.h"
 
-#include "Dialect/Fusion/Scheduling/KernelSummary.h"
+#include "Dialect/Fusion/Scheduling/Joins.h"
+#include "Dialect/Fusion/Scheduling/Proposals.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
@@ -13,10 +13,13 @@ static constexpr std::array<int64_t, 7> kRowBounds = {128,   512,   1536,  4096,
                                                       12288, 32768, 131072};
 
 static constexpr std::array<int64_t, 2> kShortRowBounds = {8, 32};
-static constexpr std::array<int64_t, 3> kColumnBounds = {8, 32, 128};
+static constexpr std::array<int64_t, 4> kColumnBounds = {8, 32, 128, 1024};
 /// A kernel with so much code gets fewer variants.
 static constexpr size_t kLargeKernel = 128, kManyFolds = 8;
 static constexpr std::array<int64_t, 2> kLargeChainBounds = {1024, 4096};
+/// Elementwise rows are too short to peel, or a warp's work, or a block's.
+static constexpr std::array<int64_t, 2> kPeeledBounds = {kMinPeeledRow - 1,
+                                                         8192};
 /// A sort pays for all of its tile, whatever is masked.
 static constexpr std::array<int64_t, 5> kSortBounds = {16, 64, 256, 1024, 2048};
 /// So few rows, if they are this long, are each spread over several blocks.
@@ -27,6 +30,11 @@ static constexpr int64_t kFewLongRows = 1024, kFewColumns = 1 << 15,
 /// One thread takes so short a column. So few of them need most of the lanes to
 /// go down.
 static constexpr int64_t kShortColumn = 32, kNarrowBound = 8;
+/// So many columns fill the GPU with a thread each.
+static constexpr int64_t kManyColumns = 1 << 20;
+/// A scan of so few columns is cut into chunks, and one of so many is not
+/// shared.
+static constexpr int64_t kChunkedColumns = 2048, kThreadedColumns = 1 << 17;
 /// The size of tensor that a variant is planned for.
 static constexpr int64_t kTypicalElements = 1 << 25;
 
@@ -129,43 +137,6 @@ static int64_t countStatic(const KernelGraph &graph, ArrayRef<unsigned> axes) {
       graph.getExtent(toSet(axes) & ~toSet(findDynamic(graph, axes))));
 }
 
-/// Returns `graph` with `axes` as one, if every index runs through them so.
-static std::optional<KernelGraph> joinAxes(const KernelGraph &graph,
-                                           ArrayRef<unsigned> axes) {
-  for (const Node &node : graph.getNodes()) {
-    if (node.running && node.over.size() > 1)
-      return std::nullopt;
-    for (Expr expr : node.getExprs()) {
-      for (auto [outer, inner] : llvm::zip(axes, axes.drop_front())) {
-        std::optional<Expr> step = expr.getStride(graph.getAxis(inner));
-        if (!step || expr.getStride(graph.getAxis(outer)) !=
-                         *step * graph.getExtents()[inner])
-          return std::nullopt;
-      }
-    }
-  }
-  BitSet dropped = toSet(axes.drop_back());
-  KernelGraph joined(graph.getSizes());
-  SmallVector<Expr> renamed;
-  for (auto [axis, extent] : llvm::enumerate(graph.getExtents()))
-    renamed.push_back(dropped & bit(axis) ? extent * 0
-                      : axis == axes.back()
-                          ? joined.addAxis(graph.getExtent(toSet(axes)))
-                          : joined.addAxis(extent));
-  for (Node node : graph.getNodes()) {
-    node.replace([&](const Atom &atom) {
-      return atom.kind == Atom::Counter ? renamed[atom.tag] : Expr();
-    });
-    for (unsigned axis : std::exchange(node.over, {}))
-      if (!(dropped & bit(axis)))
-        node.over.push_back(renamed[axis].asAtom()->tag);
-    // Nodes that were apart stay so, and keep their numbers.
-    if (size_t id = joined.getNodes().size(); joined.add(node).node != id)
-      return std::nullopt;
-  }
-  return joined;
-}
-
 /// Returns `graph` with another guess at the product of `axes`. It serves the
 /// same sizes.
 static KernelGraph assumeAbout(const KernelGraph &graph,
@@ -200,6 +171,9 @@ private:
                  int64_t leastRoom);
   void addRowLengths();
   void addColumnLengths();
+  void addRunLengths();
+  void addScannedColumns();
+  void addAbout(Expr margin, int64_t results);
   Expr getExtent(ArrayRef<unsigned> axes) const {
     return graph.getExtent(toSet(axes));
   }
@@ -284,9 +258,24 @@ void VariantLister::addColumnLengths() {
   if (first == variants.size() &&
       2 * countStatic(graph, folded) <= kShortColumn)
     variants.push_back(
-        {getExtent(folded) * -1 + kShortColumn,
+        {max(getExtent(folded) * -1 + kShortColumn,
+             min(getExtent(folded) * -1 + kLongColumn,
+                 getExtent(kept) - kManyColumns)),
          assumeAbout(assumeAbout(graph, kept, kTypicalElements / 8), folded,
                      8)});
+}
+
+/// Without folds, a length matters if it is the side of a transpose, or that of
+/// rows which have wide accesses only one by one.
+void VariantLister::addRunLengths() {
+  SmallVector<DimSummary, 2> runs = findCrossedRuns(summary);
+  for (const DimSummary &run : runs)
+    addBounds(run.axes, kMinCrossedRun - 1, 2);
+  Tiling merged(summary);
+  merged.vectorize();
+  merged.realign();
+  if (runs.empty() && inner.axes.size() > 1 && merged.isNarrow())
+    addBounds(inner.axes.back(), kPeeledBounds, 1);
 }
 
 void VariantLister::addLengths() {
@@ -294,13 +283,41 @@ void VariantLister::addLengths() {
     addBounds(summary.dims[*sorted].axes, kSortBounds, 1);
   else if (inner.isFolded && !inner.isSequential && !inner.isLimited)
     addRowLengths();
+  else if (graph.getFolds().empty() && !summary.limited)
+    addRunLengths();
+}
+
+/// Adds a variant that is planned for so many results.
+void VariantLister::addAbout(Expr margin, int64_t results) {
+  if (margin.getRange().hi >= 0)
+    variants.push_back(
+        {margin, assumeAbout(assumeAbout(graph, kept, results), folded,
+                             kTypicalElements / results)});
+}
+
+/// Few columns are cut into chunks, more share blocks, and many get a thread
+/// each.
+void VariantLister::addScannedColumns() {
+  Expr columns = getExtent(kept);
+  int64_t guessed = estimate(columns);
+  // The general kernel may be planned for one of these already.
+  if (guessed > kChunkedColumns || estimate(getExtent(folded)) < kLongRow)
+    addAbout(min(columns * -1 + kChunkedColumns,
+                 getExtent(folded) - kChunkedColumns),
+             kChunkedColumns / 8);
+  if (columns.asConstant())
+    return;
+  if (guessed < kChunkedColumns || guessed >= kThreadedColumns)
+    addAbout(columns * -1 + kThreadedColumns, 2 * kChunkedColumns);
+  if (guessed < kThreadedColumns)
+    addAbout(columns - kThreadedColumns, kThreadedColumns);
 }
 
 /// With few results, the folds themselves must be spread over the GPU.
 void VariantLister::addFewResults() {
   SmallVector<unsigned> dynamic = findDynamic(graph, kept);
-  bool isSplit = summary.revisited ||
-                 llvm::any_of(graph.getNodes(), std::mem_fn(&Node::running));
+  bool isScan = llvm::any_of(graph.getNodes(), std::mem_fn(&Node::running)),
+       isSplit = isScan || summary.revisited;
   // A cluster can take each of a few such rows.
   if (inner.isFolded && !inner.isSequential && !summary.limited &&
       !graph.getSizes().isBatchInvariant() && !findSorted(summary) &&
@@ -318,6 +335,8 @@ void VariantLister::addFewResults() {
     addColumnLengths();
     if (getExtent(folded).getRange().hi > kShortColumn && !isSplit)
       addBounds(kept, kNarrowBound, 2);
+    if (isScan && !summary.revisited)
+      return addScannedColumns();
   }
   int64_t few = inner.isFolded ? kFewLongRows : kFewColumns,
           longFold = inner.isFolded ? kLongRow / 2 : kLongColumn;
@@ -329,10 +348,7 @@ void VariantLister::addFewResults() {
   if (isGeneral || isFew.getRange().hi < 0 || isLong.getRange().hi < 0 ||
       (dynamic.empty() && findDynamic(graph, folded).empty()))
     return;
-  int64_t results = inner.isFolded ? few / 256 : few / 32;
-  variants.push_back(
-      {min(isFew, isLong), assumeAbout(assumeAbout(graph, kept, results),
-                                       folded, kTypicalElements / results)});
+  addAbout(min(isFew, isLong), inner.isFolded ? few / 256 : few / 32);
 }
 
 SmallVector<Variant> fusion::assumeBounded(const KernelGraph &graph) {
@@ -348,7 +364,8 @@ std::optional<KernelGraph> fusion::assumeTypical(const KernelGraph &graph) {
   if (llvm::all_of(graph.getExtents(), std::mem_fn(&Expr::asConstant)))
     return std::nullopt;
   VariantLister lister(graph);
-  lister.addLengths();
+  if (!graph.getFolds().empty())
+    lister.addLengths();
   for (Variant &variant : lister.variants)
     if (llvm::all_of_zip(variant.graph.getExtents(), graph.getExtents(),
                          [](Expr bounded, Expr any) {

@@ -142,6 +142,10 @@ SetVector<Operation *> fusion::findAnchors(func::FuncOp entry,
     if (isa<ScanOp>(op))
       for (Value input : op.getOperands())
         addComputedSource(input, required);
+    // If a scan must be stored, its narrow form is the one to store.
+    if (isa<arith::TruncFOp>(op) && op.getOperand(0).hasOneUse() &&
+        op.getOperand(0).getDefiningOp<ScanOp>())
+      required.insert(&op);
   }
 
   DenseSet<Operation *> shared = findShared(ops, required);

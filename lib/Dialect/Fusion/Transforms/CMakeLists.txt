@@ -4,6 +4,7 @@ fusion_add_library(FusionTransforms
   FitClusters.cpp
   GatherUpdates.cpp
   OneHotSums.cpp
+  ReduceFirst.cpp
   RewriteKernels.cpp
   ScatterByTargets.cpp
   Schedule.cpp

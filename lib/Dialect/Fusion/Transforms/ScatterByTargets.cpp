@@ -35,6 +35,12 @@ static constexpr int64_t kTableSteps = 32, kSortSteps = 256;
 static constexpr int64_t kElementsPerStep = 1 << 17;
 /// An assignment that needs no order gains only by not writing twice.
 static constexpr int64_t kMinUnorderedElements = 1 << 22, kMinShared = 16;
+/// An atomic sum of so many elements repays more launches. Rows this long fill
+/// the GPU even if all have one target.
+static constexpr int64_t kMinAtomicElements = 1 << 21, kLongRow = 1 << 15;
+/// Comparing so many pairs of an item and a target takes no longer than a
+/// launch.
+static constexpr int64_t kMaxPairs = 1 << 23;
 static constexpr int64_t kMaxTerms = int64_t{1} << 56;
 static constexpr int64_t kIndexed = ShapedType::kDynamic;
 
@@ -56,6 +62,7 @@ private:
   bool repaysOrder(int64_t steps);
   bool repaysCopy();
   bool canSort();
+  bool isLargeAtomicSum();
 
   Value listRows(Value x, ArrayRef<int64_t> first, ArrayRef<int64_t> rest);
   Value listIndex(Value index);
@@ -66,8 +73,11 @@ private:
 
   void limitItems();
   Values sortTargets();
-  Value sumInOrder(Value terms, Value counts);
+  Value findTargets(bool isChecked);
+  Value findOffsets();
+  Value sumInOrder(Value terms, Value offsets);
   Value add();
+  Value addTransposed();
 
   ScatterOp op;
   TensorBuilder b;
@@ -143,7 +153,7 @@ bool Inverter::repaysCopy() {
   int64_t elements = estimate(multiply(dest));
   return !isUpdatedInPlace(op.getDest()) &&
          !op.getDest().getDefiningOp<tensor::EmptyOp>() &&
-         elements >= kMinUnorderedElements &&
+         (elements >= kMinUnorderedElements || !multiply(dest).asConstant()) &&
          estimate(multiply(row)) >= kMinShared &&
          4 * estimate(multiply(updates)) >= elements;
 }
@@ -158,6 +168,16 @@ bool Inverter::canSort() {
              kMaxTerms / std::max<int64_t>(items.lo, 1);
 }
 
+/// In place, atomics may touch far less than a pass over the destination does.
+bool Inverter::isLargeAtomicSum() {
+  int64_t elements = estimate(multiply(updates));
+  return op.getMode() == ScatterMode::Atomic &&
+         op.getKind() == CombinerKind::Add &&
+         isa<FloatType>(op.getType().getElementType()) &&
+         !isUpdatedInPlace(op.getDest()) && elements >= kMinAtomicElements &&
+         estimate(multiply(row)) >= kMinShared;
+}
+
 Value Inverter::run() {
   if (!mayCollide(op) || op.getType().getElementType().isUnsignedInteger() ||
       multiply(dest) == 0 || count == 0)
@@ -166,6 +186,15 @@ Value Inverter::run() {
   if (!op.getCombiner())
     return (isOrdered ? repaysOrder(kTableSteps) : repaysCopy()) ? assign()
                                                                  : Value();
+  if (isLargeAtomicSum()) {
+    if (llvm::is_contained(itemAxes, std::ssize(updates) - 1))
+      // Narrowing would saturate an infinity that no update touches.
+      return estimate(multiply(updates)) >= estimate(multiply(dest)) &&
+                     !isa<Float8E5M2Type>(op.getType().getElementType())
+                 ? addTransposed()
+                 : Value();
+    return estimate(multiply(row)) >= kLongRow && canSort() ? add() : Value();
+  }
   // Sums of integers are atomic already.
   return isOrdered && op.getKind() == CombinerKind::Add && canSort() &&
                  repaysOrder(kSortSteps)
@@ -261,15 +290,44 @@ void Inverter::limitItems() {
       describeOp(op));
 }
 
+/// Returns each item's place in the flat table, or -1 if it is out of range.
+/// `isChecked` raises the scatter's fault for that.
+Value Inverter::findTargets(bool isChecked) {
+  Value places = b.reshape(b.iota({multiply(table)}, 0, b.getI64Type()), table);
+  Value found = b.gather(b.apply<arith::AddIOp>(places, 1), indices,
+                         SmallVector<int64_t>(table.size(), kIndexed));
+  if (isChecked)
+    found.getDefiningOp()->setDiscardableAttrs(
+        op->getDiscardableAttrDictionary());
+  return b.apply<arith::SubIOp>(found, 1);
+}
+
+/// Returns how many items come before each target, and before the end.
+Value Inverter::findOffsets() {
+  Expr size = multiply(table);
+  // Pairs are also cheap if they are far fewer than the elements to move.
+  if (int64_t items = std::max<int64_t>(count.getRange().hi, 1);
+      size.getRange().hi <= kMaxPairs / items ||
+      std::min(items, size.getRange().hi) <= multiply(row).getRange().lo / 8) {
+    Shape pairs = {size + 1, count};
+    Value isBefore =
+        b.compare(ult, b.broadcast(findTargets(/*isChecked=*/true), pairs, {1}),
+                  b.iota(pairs, 0, b.getI64Type()));
+    return b.reduce(CombinerKind::Add, b.resizeElements(isBefore, 32), 1);
+  }
+  Value counts =
+      tabulate(CombinerKind::Add, b.fill({count}, b.getI32IntegerAttr(1)), 0);
+  return b.scan(CombinerKind::Add,
+                b.pad(b.reshape(counts, {size}), 0, size + 1,
+                      b.getI32IntegerAttr(0), /*before=*/1),
+                0);
+}
+
 /// Returns the items' targets in rising order, and the items. A target that is
 /// out of range comes last.
 Values Inverter::sortTargets() {
   Expr size = multiply(table);
-  Value places = b.reshape(b.iota({size}, 0, b.getI64Type()), table);
-  Value targets = b.apply<arith::SubIOp>(
-      b.gather(b.apply<arith::AddIOp>(places, 1), indices,
-               SmallVector<int64_t>(table.size(), kIndexed)),
-      1);
+  Value targets = findTargets(/*isChecked=*/false);
   unsigned bits = 8;
   while (bits < 64 && size.getRange().hi >= (int64_t{1} << bits) - 1)
     bits *= 2;
@@ -283,13 +341,9 @@ Values Inverter::sortTargets() {
 
 /// Sums, for each target, its run of `terms`. It starts from -0, which changes
 /// no term.
-Value Inverter::sumInOrder(Value terms, Value counts) {
+Value Inverter::sumInOrder(Value terms, Value offsets) {
   Type type = getElementTypeOrSelf(terms);
   Expr size = multiply(table);
-  Value offsets = b.scan(CombinerKind::Add,
-                         b.pad(b.reshape(counts, {size}), 0, size + 1,
-                               b.getI32IntegerAttr(0), /*before=*/1),
-                         0);
   TypedAttr zero = b.getFloatAttr(type, -0.0);
   Shape slots = prepend(size, prepend(count, row)), sums = prepend(size, row);
   Value padded =
@@ -313,32 +367,74 @@ Value Inverter::add() {
   listIndices();
   Type element = op.getType().getElementType(),
        wide = op.getCombiner().getAccumulatorType(0, element);
-  Value counts =
-      tabulate(CombinerKind::Add, b.fill({count}, b.getI32IntegerAttr(1)), 0);
+  Value offsets = findOffsets();
+  offsets = b.define(BoundaryOp::create(b, offsets), b.getShape(offsets));
   Values sorted = sortTargets();
-  Value targets = sorted[0];
-  Value before = b.take(
-      b.pad(targets, 0, count + 1, b.getI64IntegerAttr(-1), 1), 0, count);
-  Value isFirst = b.compare(ne, targets, before);
-
-  // The first term of a target has its old value added.
+  bool isOrdered = op.getMode() == ScatterMode::Ordered;
   Value terms = b.convert<arith::ExtFOp>(
       takeRows(listRows(op.getUpdates(), itemAxes, rowAxes), sorted[1]), wide);
-  Value old = b.convert<arith::ExtFOp>(
-      takeRows(listRows(op.getDest(), tableAxes, destRowAxes),
-               b.select(isFirst, targets, b.fillLike(targets, -1))),
-      wide);
-  terms = b.select(b.broadcast(isFirst, b.getShape(terms), {0}),
-                   b.apply<arith::AddFOp>(old, terms), terms);
+  if (isOrdered) {
+    // The first term of a target has its old value added.
+    Value targets = sorted[0];
+    Value before = b.take(
+        b.pad(targets, 0, count + 1, b.getI64IntegerAttr(-1), 1), 0, count);
+    Value isFirst = b.compare(ne, targets, before);
+    Value old = b.convert<arith::ExtFOp>(
+        takeRows(listRows(op.getDest(), tableAxes, destRowAxes),
+                 b.select(isFirst, targets, b.fillLike(targets, -1))),
+        wide);
+    terms = b.select(b.broadcast(isFirst, b.getShape(terms), {0}),
+                     b.apply<arith::AddFOp>(old, terms), terms);
+  }
 
   SmallVector<int64_t> order = join(tableAxes, destRowAxes);
   Value sums =
-      b.permute(b.reshape(sumInOrder(terms, counts), pick(dest, order)),
+      b.permute(b.reshape(sumInOrder(terms, offsets), pick(dest, order)),
                 invertPermutationVector(order));
-  Value isHit = b.compare(ne, counts, b.fillLike(counts, 0));
+  Value kept = b.adopt(op.getDest());
+  if (!isOrdered)
+    sums = b.apply<arith::AddFOp>(b.convert<arith::ExtFOp>(kept, wide), sums);
+  Expr size = multiply(table);
+  Value ends = b.gather(
+      offsets, b.apply<arith::AddIOp>(b.iota({size}, 0, b.getI64Type()), 1),
+      {kIndexed});
+  Value isHit = b.reshape(b.compare(ne, b.take(offsets, 0, size), ends), table);
   return b.select(b.broadcast(isHit, dest, tableAxes),
-                  b.convert<arith::TruncFOp>(sums, element),
-                  b.adopt(op.getDest()));
+                  b.convert<arith::TruncFOp>(sums, element), kept);
+}
+
+/// Where items lie side by side, each atomic update would take a sector for one
+/// element. So they go to a wide twin of the destination that has its rows
+/// last.
+Value Inverter::addTransposed() {
+  listIndices();
+  Type element = op.getType().getElementType(),
+       wide = op.getCombiner().getAccumulatorType(0, element);
+  SmallVector<int64_t> order = join(tableAxes, destRowAxes);
+  Value terms = b.convert<arith::ExtFOp>(
+      listRows(op.getUpdates(), itemAxes, rowAxes), wide);
+  // Rows of whole vectors allow atomics on vectors.
+  TypedAttr zero = b.getFloatAttr(wide, -0.0);
+  Shape twin = pick(dest, order);
+  if (!row.back().asConstant())
+    twin.back() = row.back().ceilDiv(4) * 4;
+  terms = b.pad(terms, std::ssize(row), twin.back(), zero);
+  SmallVector<int64_t> followed(table.size(), kIndexed);
+  llvm::append_range(followed, llvm::seq<int64_t>(1, std::ssize(row) + 1));
+  Value sums = b.scatter(
+      terms, b.fill(twin, zero),
+      llvm::map_to_vector(indices,
+                          [&](Value index) {
+                            return b.broadcast(index, b.getShape(terms), {0});
+                          }),
+      followed, ScatterMode::Atomic, CombinerKind::Add);
+  sums.getDefiningOp()->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  sums = b.take(sums, std::ssize(twin) - 1, row.back());
+  return b.convert<arith::TruncFOp>(
+      b.apply<arith::AddFOp>(
+          b.convert<arith::ExtFOp>(b.adopt(op.getDest()), wide),
+          b.permute(sums, invertPermutationVector(order))),
+      element);
 }
 
 void fusion::scatterByTargets(func::FuncOp entry, SizeAnalysis &sizes) {

@@ -1,6 +1,7 @@
 //===- Schedule.cpp - Gives kernels schedules, under guards if need be ----===//
 
 #include "Dialect/Fusion/Scheduling/Hints.h"
+#include "Dialect/Fusion/Scheduling/Joins.h"
 #include "Dialect/Fusion/Scheduling/Sequences.h"
 #include "Dialect/Fusion/Scheduling/Variants.h"
 #include "Dialect/Fusion/Segmentation/Segmenter.h"
@@ -43,7 +44,11 @@ private:
   using Emitter = function_ref<std::optional<ValueRange>()>;
 
   std::optional<ValueRange> emitBounded(const KernelGraph &graph) {
-    return emitFirstOf(assumeBounded(graph), graph);
+    // A division by a dynamic size costs more than all else in a copy.
+    bool isJoined = graph.getFolds().empty() &&
+                    !graph.getExtent(graph.getAllAxes() & ~bit(0)).asConstant();
+    KernelGraph general = isJoined ? joinNeighbours(graph) : graph;
+    return emitFirstOf(assumeBounded(general), general);
   }
 
   std::optional<ValueRange> emitFirstOf(ArrayRef<Variant> variants,

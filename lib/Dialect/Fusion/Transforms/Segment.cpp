@@ -60,6 +60,45 @@ static void insertCopies(func::FuncOp entry, SizeAnalysis &sizes) {
       copy(result);
 }
 
+/// The type and the shape with which a tensor is allocated.
+using Form = std::pair<RankedTensorType, Shape>;
+using Forms = DenseMap<Value, Form>;
+
+static Form getForm(Value value, SizeAnalysis &sizes) {
+  return {
+      RankedTensorType::get(getStaticShape(value), getElementTypeOrSelf(value)),
+      sizes.getShape(value)};
+}
+
+/// Kernels address a tensor by a flat offset, so one that is updated and then
+/// only reshaped for the caller can have that shape from the start. Returns the
+/// form of each such tensor, by its value before the updates.
+static Forms skipReturnedReshapes(func::FuncOp entry, SizeAnalysis &sizes) {
+  Forms forms;
+  for (OpOperand &result : entry.front().getTerminator()->getOpOperands()) {
+    Value last = result.get();
+    while (last.hasOneUse() &&
+           isa_and_present<ReshapeOp, tensor::CastOp>(last.getDefiningOp()))
+      last = last.getDefiningOp()->getOperand(0);
+    Value first = last;
+    while (!isStored(first) && first.hasOneUse() &&
+           getUpdatedTensor(first.getDefiningOp()))
+      first = getUpdatedTensor(first.getDefiningOp());
+    if (last == result.get() || first == last || isStored(first) ||
+        !first.hasOneUse())
+      continue;
+    Value reshaped = result.get();
+    forms[first] = getForm(reshaped, sizes);
+    result.set(last);
+    while (reshaped != last) {
+      Operation *op = reshaped.getDefiningOp();
+      reshaped = op->getOperand(0);
+      op->erase();
+    }
+  }
+  return forms;
+}
+
 static constexpr StringLiteral kReasonKey = "fusion.boundary";
 
 StringRef fusion::getBoundaryReason(Location loc) {
@@ -88,8 +127,13 @@ static void noteBoundaries(Builder &builder, Segment &segment) {
 /// Creates the kernel of `graph`. `stored` maps the program's values to the
 /// tensors that hold them.
 static void emitKernel(OpBuilder &builder, KernelGraph &graph,
-                       IRMapping &stored) {
+                       IRMapping &stored, const Forms &forms) {
   SizeAnalysis &sizes = graph.getSizes();
+  auto allocate = [&](Value value) {
+    auto [type, shape] =
+        forms.contains(value) ? forms.at(value) : getForm(value, sizes);
+    return sizes.createEmpty(builder, value.getLoc(), type, shape);
+  };
   SmallVector<Value> values = graph.getOutputs();
   for (unsigned id = 0; id < graph.getNodes().size(); ++id) {
     Node &node = graph.edit(id);
@@ -97,12 +141,10 @@ static void emitKernel(OpBuilder &builder, KernelGraph &graph,
     if (node.readsTensor()) {
       node.source = stored.lookupOrDefault(value);
     } else if (node.kind == Node::Store) {
-      auto type = RankedTensorType::get(getStaticShape(value),
-                                        getElementTypeOrSelf(value));
       Value updated = getUpdatedTensor(value.getDefiningOp());
-      node.source = updated ? stored.lookupOrDefault(updated)
-                            : sizes.createEmpty(builder, value.getLoc(), type,
-                                                sizes.getShape(value));
+      if (forms.contains(updated) && !stored.contains(updated))
+        stored.map(updated, allocate(updated));
+      node.source = updated ? stored.lookupOrDefault(updated) : allocate(value);
     }
   }
   stored.map(values, graph.write(builder).getResults());
@@ -127,6 +169,7 @@ static LogicalResult segmentEntry(func::FuncOp entry, SizeAnalysis &sizes,
   recordConstraints(entry, sizes);
   insertCopies(entry, sizes);
   layOutTemporaries(entry, sizes);
+  Forms forms = skipReturnedReshapes(entry, sizes);
   FailureOr<std::vector<Segment>> segments = segment(entry, sizes, target);
   if (failed(segments))
     return failure();
@@ -136,7 +179,7 @@ static LogicalResult segmentEntry(func::FuncOp entry, SizeAnalysis &sizes,
   IRMapping stored;
   for (Segment &segment : *segments) {
     noteBoundaries(builder, segment);
-    emitKernel(builder, segment.graph, stored);
+    emitKernel(builder, segment.graph, stored, forms);
   }
   for (OpOperand &result : terminator->getOpOperands())
     result.set(stored.lookupOrDefault(result.get()));

@@ -33,6 +33,9 @@ Value gatherUpdates(ScatterOp op, SizeAnalysis &sizes);
 /// may be meant to cancel the product.
 void contractProducts(func::FuncOp entry);
 
+/// Moves a reduction ahead of a scan of its kind along another axis.
+void reduceBeforeScans(func::FuncOp entry, SizeAnalysis &sizes);
+
 } // namespace mlir::fusion
 
 #endif // FUSION_DIALECT_FUSION_TRANSFORMS_SIMPLIFY_H
