@@ -139,14 +139,6 @@ _UNDEFINED = {
     "sort msort topk kthvalue mode median nanmedian": (*_INFINITE, "nan", "bounds", "constant"),
     # In three dimensions the CPU moves a NaN coordinate to the last pixel, and CUDA to the first.
     "nn.functional.grid_sample grid_sampler_3d": (*_INFINITE, "nan"),
-    # At poles and infinities eager gives what its recurrences leave, and not the function's limit.
-    "digamma polygamma special.polygamma special.zeta": (*_INFINITE, "bounds"),
-    # The same, and the degree is cast to an integer.
-    **{
-        f"special.{shift}chebyshev_polynomial_{kind}": (*_INFINITE, "nan")
-        for shift in ("", "shifted_")
-        for kind in "tuvw"
-    },
     # Indices repeat, so once their values differ it matters which write lands last.
     **{f"nn.functional.max_unpool{n}d": (*_INFINITE, "nan", "bounds") for n in (1, 2, 3)},
 }

@@ -114,6 +114,29 @@ class Ranges(Exact):
             self.assertRaises(IndexError, one_hot, bad)
 
 
+class Poles(Case):
+    def test_gamma_functions(self):
+        def function(x):
+            return [x.polygamma(n) for n in (0, 1, 2, 3, 6)]
+
+        x = torch.tensor([-inf, -20, -3, -1, -0.5, -1e-5, -0.0, 0, 1e-5, 1, 1e30, inf, nan])
+        self.same(jit(function)(x), function(x), rtol=1e-5, atol=1e-5)
+
+    def test_zeta(self):
+        s = torch.tensor([-inf, 0, 1, 1.5, 2, 3, inf, nan])
+        q = torch.tensor([-inf, -2, -1.25, -0.5, -0.0, 0.5, 1, 2, inf, nan])
+        self.check(torch.special.zeta, s[:, None], q)
+
+    def test_chebyshev_polynomials(self):
+        def function(x, n):
+            names = (f"{s}chebyshev_polynomial_{k}" for s in ("", "shifted_") for k in "tuvw")
+            return [getattr(torch.special, name)(x, n) for name in names]
+
+        x = torch.tensor([-inf, -1e20, -3, -1, 0, 0.25, 1, 3, 1e20, inf], dtype=torch.float64)
+        n = torch.tensor([-inf, -1, 0, 1, 2, 3.5, 4, 16, 17, 18, 500, inf, nan]).double()
+        self.check(function, x[:, None], n)
+
+
 class Sums(Exact):
     def test_narrow_scatters_round_once(self):
         def function(x, at, ones):

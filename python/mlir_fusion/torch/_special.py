@@ -1,4 +1,7 @@
-"""Decomposes the special functions that CUDA's math library lacks."""
+"""Decomposes the special functions that CUDA's math library lacks.
+
+At poles and infinities each gives what eager does, which is not always the function's limit.
+"""
 
 import math
 from collections.abc import Callable
@@ -17,10 +20,8 @@ _BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 
 _SHIFT = 10
 
 
-def _in_floats(
-    function: Callable[..., Tensor], least: Any = torch.float32
-) -> Callable[..., Tensor]:
-    """Promotes the operands, any of which may be a number, and computes in at least `least`."""
+def _in_floats(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Promotes the operands, any of which may be a number, and computes in at least f32."""
 
     def decompose(*operands: Any) -> Tensor:
         dtype = torch.result_type(operands[0], operands[-1])
@@ -30,9 +31,7 @@ def _in_floats(
             x if isinstance(x, Tensor) else like.new_full((), x, dtype=widen(dtype))
             for x in operands
         )
-        return function(*(x.to(dtype).to(torch.promote_types(dtype, least)) for x in tensors)).to(
-            dtype
-        )
+        return function(*(x.to(dtype).to(widen(dtype)) for x in tensors)).to(dtype)
 
     return decompose
 
@@ -76,21 +75,30 @@ def _zeta_of_positive(s: Tensor, q: Tensor) -> Tensor:
 def _zeta(s: Tensor, q: Tensor) -> Tensor:
     """For q < 0, the negative terms are the difference of two series, and s must be an integer."""
     s, q = torch.broadcast_tensors(s, q)
-    fraction = q - q.floor()
-    starts = torch.stack([torch.where(q < 0, fraction, q), 1 - fraction, 1 - q], -1)
+    starts = torch.stack([torch.where(q < 0, q - q.floor(), q), q.ceil() - q, 1 - q], -1)
     up, down, beyond = _zeta_of_positive(s[..., None], starts).unbind(-1)
-    mirrored = up + torch.where(s % 2 == 0, down - beyond, beyond - down)
+    # Halfway between two poles, the large terms of an odd power cancel exactly.
+    mirrored = torch.where(s % 2 == 1, (up - down) + beyond, (up + down) - beyond)
     value = torch.where(q <= 0, torch.where(s == s.floor(), mirrored, math.nan), up)
     value = torch.where((q <= 0) & (q == q.floor()), math.inf, value)
-    return torch.where(s == 1, math.inf, torch.where(s < 1, math.nan, value))
+    is_undefined = (s < 1) | (q == math.inf) | ((s == math.inf) & (q > 1))
+    return torch.where(s == 1, math.inf, torch.where(is_undefined, math.nan, value))
+
+
+def _trigamma(x: Tensor) -> Tensor:
+    """Eager rounds the angle as it stands, so it finds no pole but the one at zero."""
+    value = _zeta_of_positive(x.new_full((), 2), torch.where(x < 0.5, 1 - x, x))
+    return torch.where(x < 0.5, math.pi**2 / (math.pi * x).sin().square() - value, value)
 
 
 def _polygamma(n: int, x: Tensor) -> Tensor:
     """The factorial must fit an f32."""
     if not isinstance(n, int) or not 0 <= n < 32:
         return NotImplemented
+    if n < 2:
+        return _in_floats(_trigamma if n else _digamma)(x)
     scale = (-1.0) ** (n + 1) * math.factorial(n)
-    return _in_floats(lambda y: scale * _zeta(y.new_full((), n + 1), y) if n else _digamma(y))(x)
+    return _in_floats(lambda y: scale * _zeta(y.new_full((), n + 1), y))(x)
 
 
 def _scaled_bessel(order: int, x: Tensor) -> Tensor:
@@ -109,33 +117,34 @@ def _scaled_bessel(order: int, x: Tensor) -> Tensor:
 _KINDS = {"t": (False, 0), "u": (True, 1), "v": (False, 0.5), "w": (True, 0.5)}
 
 
+def _chebyshev_ratio(is_sine: bool, a: float, size: Tensor, n: Tensor) -> Tensor:
+    """Past 1, the ratio is of hyperbolic functions, and leaves out their growth, exp(n t)."""
+    inner, outer = size.acos(), size.acosh()
+    ends = -2 * (n + a) * outer, -2 * a * outer
+    if is_sine:
+        inside, outside = torch.sin, ends[0].expm1() / ends[1].expm1()
+    else:
+        inside, outside = torch.cos, (1 + ends[0].exp()) / (1 + ends[1].exp() if a else 2)
+    ratio = torch.where(size < 1, inside((n + a) * inner) / inside(a * inner), outside)
+    return torch.where(size == 1, (n + a) / a, ratio) if is_sine else ratio
+
+
 def _chebyshev(kind: str, is_shifted: bool, x: Tensor, n: Tensor) -> Tensor:
     """A negative x mirrors a positive one, and that exchanges the third and fourth kinds."""
-    x, n, (is_sine, a) = 2 * x - 1 if is_shifted else x, n.trunc(), _KINDS[kind]
+    largest, (is_sine, a) = torch.finfo(x.dtype).max, _KINDS[kind]
+    x, n = (2 * x - 1 if is_shifted else x).double(), n.double().trunc()
     size = x.abs()
-    inner, outer = size.acos(), size.acosh()
-    # The hyperbolic forms are written so that they overflow only if the value does.
-    growth, ends = (n * outer).exp(), [-2 * (n + a) * outer, -2 * a * outer]
-    cosines = torch.where(
-        size <= 1,
-        ((n + a) * inner).cos() / (a * inner).cos(),
-        growth * ((1 + ends[0].exp()) / (1 + ends[1].exp() if a else 2)),
-    )
-    sines = torch.where(
-        size < 1,
-        ((n + a) * inner).sin() / (a * inner).sin(),
-        growth * (ends[0].expm1() / ends[1].expm1()),
-    )
-    sines = torch.where(size == 1, (n + a) / (a or 1), sines)
-    value = (
-        torch.where((x < 0) ^ is_sine, sines, cosines)
-        if a == 0.5
-        else sines
-        if is_sine
-        else cosines
-    )
+    ratio = _chebyshev_ratio(is_sine, a, size, n)
+    if a == 0.5:
+        ratio = torch.where(x < 0, _chebyshev_ratio(not is_sine, a, size, n), ratio)
+    rate = size.clamp(min=1).acosh()
+    # Two degrees after it overflows, eager's recurrence subtracts infinities.
+    is_lost = (n - 2) * rate + ratio.abs().log() > math.log(largest)
+    half_growth = (n * rate / 2).exp()
+    value = torch.where(is_lost, math.nan, half_growth * ratio * half_growth)
     value = torch.where((x < 0) & (n % 2 == 1), -value, value)
-    return torch.where(n > 0, value, (n == 0).to(value.dtype))
+    # The CPU makes a degree negative if no i64 holds it.
+    return torch.where((n > 0) & (n < 2.0**63), value, (n == 0).to(value.dtype))
 
 
 def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -172,5 +181,5 @@ for _kind in _KINDS:
     for _prefix in "", "shifted_":
         DECOMPOSITIONS |= _overloads(
             getattr(aten, f"special_{_prefix}chebyshev_polynomial_{_kind}"),
-            _in_floats(partial(_chebyshev, _kind, bool(_prefix)), torch.float64),
+            _in_floats(partial(_chebyshev, _kind, bool(_prefix))),
         )
