@@ -348,9 +348,16 @@ class WrittenOut(AttentionCase):
         def opaque(x):
             return Truncated.apply(x)
 
+        hooked_unseen = torch.compiler.allow_in_graph(lambda x: hooked(x))
+        library = torch.library.Library("test", "FRAGMENT")
+        library.define("truncated(Tensor x) -> Tensor")
+        library.impl("truncated", Truncated.apply, "CompositeImplicitAutograd")
+
         for function in [
             lambda s: ratio(hooked(shifted(s)).exp()),
+            lambda s: ratio(hooked_unseen(shifted(s)).exp()),
             lambda s: ratio(opaque(shifted(s))),
+            lambda s: ratio(torch.ops.test.truncated(shifted(s))),
             lambda s: ratio(shifted(s).exp(), lambda e: e.sum(-1, keepdim=True) + 1),
             lambda s: ratio(shifted(s).exp(), lambda e: e.sum(-1, keepdim=True).detach()),
             lambda s: ratio(shifted(s).exp(), lambda e: e.sum(-1)),

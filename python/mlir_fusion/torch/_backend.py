@@ -15,6 +15,7 @@ from ._cache import Compiled, as_cacheable, caching
 from ._control_flow import prepare_control_flow
 from ._decompositions import get_decompositions, tracing_as_eager
 from ._graph import Compiler, FallbackError
+from ._opaque import mark_opaque_operands
 from ._options import Options, Permissions, parse_options
 from ._partition import partition
 from ._private import FakeTensor, aot_autograd, autograd_config, disable_current_modes, tree_leaves
@@ -54,6 +55,7 @@ def _compile(module: torch.fx.GraphModule, inputs: Sequence[Any], options: Optio
     )
     write_out_flex_attention(module, options.device_type)
     prepare_control_flow(module, decompositions, seeds_bodies=not options.fallback_random)
+    mark_opaque_operands(module)
     overlaps = Overlaps(module, inputs)
 
     def compile_aten(kind: str, aten_module: torch.fx.GraphModule, _: Any) -> Compiled:

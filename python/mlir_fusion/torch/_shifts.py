@@ -15,6 +15,7 @@ from torch.fx import Graph, Node
 
 from ._algebra import constant_of, is_backward, keeps_order, row_axes_of, shape_at
 from ._nodes import name_of
+from ._opaque import find_differentiated, name_origin
 from ._translate import is_query, is_size, value_of
 
 aten = torch.ops.aten
@@ -183,35 +184,6 @@ def _find_cancelled(maximum: Node, is_followed: Callable[[Node], bool]) -> list[
     return steps
 
 
-def _name_origin(node: Node) -> str:
-    """Names the op that was decomposed into it. FX stores a copy, which equals no other."""
-    return str(node.meta.get("original_aten"))
-
-
-def _may_set_gradient(function: Any) -> bool:
-    """Dynamo names a custom `Function` or a hook, but none inside a call that it did not enter."""
-    package = (getattr(function, "__module__", None) or "torch").partition(".")[0]
-    is_known = package in ("torch", "builtins", "_operator", "mlir_fusion")
-    return not is_known or any(word in str(function) for word in ("autograd", "flat_apply"))
-
-
-def _find_differentiated(graph: Graph) -> set[Node]:
-    """Returns the forward nodes whose gradient is autograd's own formula for them.
-
-    An op under `no_grad` has the sequence number of some earlier op.
-    """
-    origins: dict[Any, Any] = {}
-    found = set()
-    for node in graph.nodes:
-        calls = node.meta.get("source_fn_stack", [])
-        origin = calls, _name_origin(node)
-        is_own = origins.setdefault(node.meta.get("seq_nr"), origin) == origin
-        is_custom = any(_may_set_gradient(function) for _, function in calls)
-        if is_own and not is_custom and node.target is not aten.detach.default:
-            found.add(node)
-    return found
-
-
 def _drop_term(term: Node) -> None:
     """Takes a gradient that is zero out of the sums that autograd makes."""
     while len(term.users) == 1 and keeps_order(user := next(iter(term.users))):
@@ -223,7 +195,7 @@ def _drop_term(term: Node) -> None:
 
 def _drop_gradients(graph: Graph, ops: list[Node]) -> None:
     """A step of a decomposed op, such as softmax, shares its sequence number with the others."""
-    numbers = {op.meta["seq_nr"] for op in ops if _name_origin(op) == str(op.target)}
+    numbers = {op.meta["seq_nr"] for op in ops if name_origin(op) == str(op.target)}
     for node in filter(is_backward, graph.nodes):
         if node.meta.get("seq_nr") in numbers and not node.meta.get("is_gradient_acc"):
             _drop_term(node)
@@ -241,7 +213,7 @@ def _find_maxima(graph: Graph) -> dict[Node, Node]:
 def drop_cancelled_maxima(graph: Graph, has_gradients: bool) -> None:
     """Also stops `max` from finding positions that only its gradient used."""
     maxima = _find_maxima(graph)
-    followed = _find_differentiated(graph) if has_gradients and maxima else set(graph.nodes)
+    followed = find_differentiated(graph) if has_gradients and maxima else set(graph.nodes)
     cancelled = {op: _find_cancelled(x, followed.__contains__) for op, x in maxima.items()}
     if has_gradients and any(cancelled.values()):
         ops = (x for op, steps in cancelled.items() if steps for x in (op, *steps))
