@@ -227,7 +227,7 @@ class Bodies(Case):
 
         target = mock.Mock(get_current_target=lambda: GPUTarget("cuda", 90, 32))
         with (
-            mock.patch("torch.utils._triton.has_triton", lambda: True),
+            mock.patch("torch.utils._triton.has_triton", lambda **_: True),
             mock.patch.object(add_one, "run", InterpretedFunction(add_one.fn).run),
             mock.patch.object(triton.runtime.driver, "_active", target),
             record() as graphs,

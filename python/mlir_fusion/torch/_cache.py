@@ -33,7 +33,7 @@ class Compiled(OutputCode):  # type: ignore[misc]
     def __init__(self, compilation: Compilation) -> None:
         self.compilation = compilation
         # AOTAutograd's wrappers copy these two, and it caches nothing that lacks the second.
-        self._boxed_call, self._fx_graph_cache_key = True, None
+        self._boxed_call, self._fx_graph_cache_key = True, "mlir_fusion"
         self._run: Callable[[list[Any]], Any] | None = None
         self._pickled: bytes | None = None
         self._start()
