@@ -244,6 +244,10 @@ class Options(Case):
         with self.assertRaisesRegex(RuntimeError, "mode must be one of .*, found 'fastest'"):
             torch.compile(torch.sin, backend="fusion", mode="fastest")(torch.ones(3))
 
+    def test_inductors_options_are_ignored_with_a_warning(self):
+        with self.assertWarnsRegex(UserWarning, "ignores .* epilogue_fusion, trace.enabled$"):
+            self.check(torch.sin, torch.ones(3), epilogue_fusion=True, **{"trace.enabled": False})
+
     def test_gpu_graph_takes_cpu_scalars_by_value(self):
         def step(x, count):
             count += 1

@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,15 +50,24 @@ class Options:
         return 10 * major + minor
 
 
+def _translate(given: Mapping[str, Any], ours: Container[str]) -> dict[str, Any]:
+    """Takes Inductor's options too. Most steer code that we do not generate."""
+    named = {_INDUCTOR_NAMES.get(name, name): value for name, value in given.items()}
+    foreign = [name for name in named if name not in ours]
+    if idle := foreign and sorted(inductor_config.get_config_copy().keys() & foreign):
+        warnings.warn(f"mlir_fusion ignores Inductor's options {', '.join(idle)}", stacklevel=1)
+    return {name: value for name, value in named.items() if name not in idle}
+
+
 def parse_options(given: Mapping[str, Any], mode: str) -> Options:
+    types = {field.name: field.type for field in dataclasses.fields(Options)}
     values: dict[str, Any] = {
         "fallback_random": bool(inductor_config.fallback_random),
         # No library promises that a row's bits are the same in every batch.
         "library": not given.get("batch_invariant"),
         **_program.choose("mode", mode, _MODES),
-        **{_INDUCTOR_NAMES.get(name, name): value for name, value in given.items()},
+        **_translate(given, types),
     }
-    types = {field.name: field.type for field in dataclasses.fields(Options)}
     for name, value in values.items():
         if _program.choose("an option", name, types) is bool and not isinstance(value, bool):
             raise ValueError(f"{name} must be True or False, found {value!r}")
