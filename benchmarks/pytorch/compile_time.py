@@ -1,12 +1,14 @@
 """Times the first training step of a Llama under each compiler, for an H100 that is not there.
 
-The tensors are fake, so nothing runs, and both compilers stop at PTX or beyond. Each step has a
-process of its own, with empty caches or with those that the one before has left.
+The tensors are fake, so nothing runs, and both compilers' kernels go through ptxas. Each step has
+a process of its own, with empty caches or with those that the one before has left.
 """
 
 import os
+import re
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -22,13 +24,14 @@ import torch
 import mlir_fusion.torch
 from mlir_fusion import _program
 from mlir_fusion.torch import _backend, _graph
+from utils import harness
 
 from .networks import Llama
 
 LAYERS, WIDTH, VOCABULARY, ROWS, LENGTH = 8, 2048, 32000, 8, 2048
 TITLES = {
-    "eager": "Dynamo alone",
-    "aot_eager": "Dynamo and AOTAutograd",
+    "dynamo": "Dynamo alone",
+    "tracing": "Dynamo and AOTAutograd",
     "inductor": "Inductor",
     "fusion": "mlir-fusion",
     "warm": "mlir-fusion, warm",
@@ -51,7 +54,14 @@ def _make_graph() -> Graph:
     return Graph("llama", step, lambda: [indices(VOCABULARY, ROWS, LENGTH), *weights], (), ())
 
 
-def _compile_ours(graph: Graph) -> None:
+def _assemble(graphs: list[Any]) -> None:
+    """Does what the driver does when it first loads each program."""
+    files = {file for g in graphs for region in g._regions for file in region.files.values()}
+    for ptx in (text for file in files for text in re.findall(rb"\.version [^\0]*", file)):
+        harness.call("ptxas", "-arch=sm_90a", "-o", os.devnull, "-", stdin=ptx.decode())
+
+
+def _compile_ours(graph: Graph, is_cold: bool) -> None:
     """The back end would leave fake tensors' kernels to a call that never comes."""
 
     def make_compiler(options: Any, allowed: Any, will_run: bool) -> _graph.Compiler:
@@ -61,23 +71,40 @@ def _compile_ours(graph: Graph) -> None:
         mock.patch.object(_backend, "Compiler", make_compiler),
         mock.patch.dict(_program.PLATFORMS, cuda=_program.PLATFORMS["sim"]),
         mock.patch.object(_program.Program, "__call__", lambda *_, **__: None),
+        mlir_fusion.torch.record() as graphs,
     ):
         recorder.Recorder().run(graph, False, backend=mlir_fusion.torch.backend)
+    if is_cold:
+        _assemble(graphs)
+
+
+def _trace_only(*_: Any) -> Callable[..., Any]:
+    """A back end that compiles nothing. Its loss still has every weight's gradient."""
+    return lambda *inputs: [sum(x.sum() for x in inputs if x.requires_grad)]
 
 
 def _measure(name: str) -> float:
-    """Returns the seconds of CPU, in all threads and child processes."""
-    graph = _make_graph()
-    work: Callable[[], object]
-    if name == "inductor":
-        work = partial(recorder.record_inductor, graph, False)
-    elif name in ("fusion", "warm"):
-        work = partial(_compile_ours, graph)
-    else:
-        work = partial(recorder.Recorder().run, graph, False, backend=name)
+    """Returns the seconds of CPU in all threads and child processes, less the fake ops' own."""
+    graph, running = _make_graph(), 0.0
+    compilers: dict[str, Callable[[], object]] = {
+        "dynamo": partial(recorder.Recorder().run, graph, False, backend=_trace_only),
+        "tracing": partial(recorder.Recorder().run, graph, False, backend="aot_eager"),
+        "inductor": partial(recorder.record_inductor, graph, False),
+        "fusion": partial(_compile_ours, graph, is_cold=True),
+        "warm": partial(_compile_ours, graph, is_cold=False),
+    }
+
+    def run_op(*args: Any, run: Any = recorder.Recorder.__torch_dispatch__) -> Any:
+        nonlocal running
+        running -= time.process_time()
+        results = run(*args)
+        running += time.process_time()
+        return results
+
     start = sum(os.times()[:4])
-    work()
-    return sum(os.times()[:4]) - start
+    with mock.patch.object(recorder.Recorder, "__torch_dispatch__", run_op):
+        compilers[name]()
+    return sum(os.times()[:4]) - start - running
 
 
 def main() -> None:
@@ -91,7 +118,7 @@ def main() -> None:
             command = [sys.executable, "-m", __spec__.name, name]
             seconds[name] = float(subprocess.check_output(command, env=os.environ | caches))
             print(f"| {title} | {seconds[name]:.1f} |", flush=True)
-    ours, theirs = (seconds[name] - seconds["aot_eager"] for name in ("fusion", "inductor"))
+    ours, theirs = (seconds[name] - seconds["tracing"] for name in ("fusion", "inductor"))
     print(f"\nWe add {ours / theirs:.2f} times what Inductor adds to tracing.")
 
 

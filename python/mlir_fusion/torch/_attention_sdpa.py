@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from ._attention import Mask, Weighting, laid_out_as, score, split_heads, weigh
-from ._private import TorchDispatchMode, is_traceable_wrapper_subclass
+from ._private import TorchDispatchMode, is_traceable_wrapper_subclass, is_transforming
 
 _SDPA = torch.ops.aten.scaled_dot_product_attention.default
 
@@ -92,7 +92,7 @@ def _choose(
     original: Callable[..., Tensor], device_type: str, uses_library: bool, *args: Any, **named: Any
 ) -> Tensor:
     tensors = [x for x in (*args, *named.values()) if isinstance(x, Tensor)]
-    if torch._C._are_functorch_transforms_active() or not (
+    if is_transforming() or not (
         args[0].is_floating_point() and all(_is_plain(x, device_type) for x in tensors)
     ):
         return original(*args, **named)

@@ -18,6 +18,7 @@ from ._chunk_plan import Plan, is_candidate, is_huge, plan_chunks
 from ._ir import to_size, widen
 from ._layout import memory_order
 from ._nodes import name_of
+from ._private import check
 from ._translate import is_query, is_size, value_of
 
 aten = torch.ops.aten
@@ -158,7 +159,7 @@ def _list_lengths(plan: Plan) -> list[Any]:
         return list(filter(None, [plan.step, plan.length % plan.step]))
     with (shapes := plan.length.node.shape_env).ignore_fresh_unbacked_symbols():
         length = shapes.create_unbacked_symint()
-    torch._check(length >= 1)
+    check(length >= 1)
     return [length]
 
 

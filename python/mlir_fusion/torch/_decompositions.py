@@ -106,6 +106,15 @@ def _full_like(
     return torch.full(x.shape, fill, dtype=dtype or x.dtype, device=device or x.device)
 
 
+@_decomposes(aten.t.default, aten.transpose.int)
+def _transpose(x: Tensor, first: int = 0, second: int = -1) -> Tensor:
+    """Takes one step, where PyTorch's takes several for each weight of a model."""
+    order = list(range(x.ndim))
+    if x.ndim:
+        order[first], order[second] = order[second], order[first]
+    return x.permute(order)
+
+
 @_decomposes(aten.split_with_sizes.default)
 def _split(x: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
     ends = itertools.accumulate(sizes)

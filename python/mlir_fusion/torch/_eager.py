@@ -1,6 +1,7 @@
 """Holds each op that is traced to eager's strides and eager's limits on scalars."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Container, Iterator
 from typing import Any
@@ -52,6 +53,7 @@ def _tensors(*trees: Any) -> list[Tensor]:
     return [x for x in tree_leaves(trees) if isinstance(x, Tensor)]
 
 
+@functools.cache
 def _is_view(op: Any) -> bool:
     return any(result.alias_info for result in op._schema.returns)
 
@@ -63,6 +65,7 @@ def correcting_fakes(decomposed: Container[Any]) -> contextlib.AbstractContextMa
     """
     original = FakeTensorMode.dispatch
 
+    @functools.cache
     def is_rehearsed(op: Any) -> bool:
         if op.namespace != "aten":
             return False
@@ -93,7 +96,7 @@ def guarded(op: Any, decomposition: Callable[..., Any], device_type: str) -> Cal
         if _nesting.is_inside:
             return decomposition(*args, **kwargs)
         with disable_proxy_modes_tracing():
-            model = op(*args, **kwargs)
+            model = None if _is_view(op) else op(*args, **kwargs)
         tensors = _tensors(model, args, kwargs)
         if any(map(obstacle, tensors)) or all(t.device.type != device_type for t in tensors):
             return NotImplemented
@@ -103,6 +106,6 @@ def guarded(op: Any, decomposition: Callable[..., Any], device_type: str) -> Cal
             except DataDependentOutputException:
                 # Some index by a tensor of rank 0, which asks for its value.
                 return NotImplemented
-            return found if _is_view(op) else _restride(found, model, torch.ops.prims.copy_strided)
+            return found if model is None else _restride(found, model, torch.ops.prims.copy_strided)
 
     return decompose

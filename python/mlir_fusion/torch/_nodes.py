@@ -12,12 +12,12 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ._complex import as_real
 from ._control_flow import CONTROL_FLOW
-from ._ir import ELEMENTS, UnsupportedError, to_size
+from ._ir import ELEMENTS, to_size
 from ._layout import is_dense
 from ._library import is_library, lacks_kernel
-from ._private import HigherOrderOperator, OpOverload, tree_leaves
-from ._rules import CHEAP, find_rule
-from ._translate import is_size, try_rule, value_of
+from ._private import HigherOrderOperator, OpOverload, has_symbols, tree_leaves
+from ._rules import CHEAP, find_rule, names_of
+from ._translate import find_refusal, is_size, value_of
 
 aten = torch.ops.aten
 
@@ -47,13 +47,28 @@ class Role(enum.Enum):
 
 
 def tensors_of(*nodes: Node) -> list[Any]:
-    leaves = tree_leaves([value_of(node) for node in nodes])
+    values = map(value_of, nodes)
+    leaves = (y for x in values for y in (tree_leaves(x) if isinstance(x, tuple | list) else [x]))
     return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
 
 def _sizes_from_data(node: Node) -> set[Any]:
     sizes = [value_of(node)] if is_size(node) else []
-    return set(free_unbacked_symbols([*sizes, *tensors_of(node)]))
+    tensors = [x for x in tensors_of(node) if has_symbols(x)]
+    return set(free_unbacked_symbols([*sizes, *tensors])) if sizes or tensors else set()
+
+
+def _describe_call(node: Node) -> str | None:
+    """Returns all that a rule sees of a call, if that is on static tensors alone."""
+
+    def describe(x: Node) -> object:
+        return [(t.shape, t.dtype) for t in tensors_of(x)]
+
+    operands = map(value_of, node.all_input_nodes)
+    is_static = all(isinstance(x, torch.Tensor) and not has_symbols(x) for x in operands)
+    if not is_static or any(map(has_symbols, tensors_of(node))):
+        return None
+    return repr([node.target, torch.fx.map_arg((node, node.args, node.kwargs), describe)])
 
 
 def is_host_scalar(tensor: Any) -> bool:
@@ -65,7 +80,7 @@ def name_of(node: Node) -> str:
     is_wrapper = isinstance(node.target, HigherOrderOperator)
     for op in node.args if is_wrapper else [node.target]:
         if isinstance(op, OpOverload):
-            return str(op.overloadpacket)
+            return names_of(op)[1]
     return str(getattr(node.target, "__name__", node.target))
 
 
@@ -127,6 +142,8 @@ class Roles(dict[Node, Role]):
         self.readers: dict[Node, list[Node]] = {}
         #: The sizes that depend on data, and that the nodes so far have found.
         self._found_sizes: set[Any] = set()
+        #: What the rules have said of each call. A model's layers repeat the same ones.
+        self._refusals: dict[str | Node, str] = {}
         for node in graph.nodes:
             self.base[node] = self.base[node.all_input_nodes[0]] if is_view(node) else node
             is_read = node.op != "output" and node.target is not fence
@@ -210,11 +227,10 @@ class Roles(dict[Node, Role]):
         has_gaps = (not is_dense(t) or to_size(t.storage_offset()) != 0 for t in results)
         if self.reads_storage and not is_free and any(has_gaps):
             return "`as_strided` may read between its elements"
-        try:
-            try_rule(node)
-        except UnsupportedError as error:
-            return str(error)
-        return ""
+        call = _describe_call(node) or node
+        if call not in self._refusals:
+            self._refusals[call] = find_refusal(node)
+        return self._refusals[call]
 
     def can_write(self, base: Node) -> bool:
         """Whether a kernel can have a result in place on one of PyTorch's tensors."""

@@ -6,7 +6,9 @@ import torch
 import torch._refs.linalg
 import torch._refs.nn.functional
 import torch._refs.special
+from torch import _check as check
 from torch import _check_value as check_value
+from torch._C import _are_functorch_transforms_active as is_transforming
 from torch._C import _DisableAutocast as DisableAutocast
 from torch._C import _jit_get_all_schemas as get_all_schemas
 from torch._C._profiler import _RecordFunctionFast as RecordFunction
@@ -61,6 +63,10 @@ perf_hints_log = getArtifactLogger("torch._inductor.cudagraph_utils", "perf_hint
 def call_composite(op: OpOverload, *args: Any) -> Any:
     """Calls the C++ that writes an op in terms of others, past any Python that replaces it."""
     return op._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *args)
+
+
+def has_symbols(tensor: torch.Tensor) -> bool:
+    return bool(tensor._has_symbolic_sizes_strides)
 
 
 def is_profiling() -> bool:

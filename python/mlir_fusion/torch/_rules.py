@@ -6,11 +6,12 @@ expressions. It may return a wider element type, or a shape that broadcasts to t
 raises `UnsupportedError` to decline.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from ._ir import DType, Shape
-from ._private import HigherOrderOperator
+from ._private import HigherOrderOperator, OpOverload
 
 
 class Result(NamedTuple):
@@ -41,12 +42,19 @@ def rule(names: str, cheap: bool = True) -> Callable[[_R], _R]:
     return register
 
 
+@functools.cache
+def names_of(op: OpOverload) -> tuple[str, str]:
+    """Returns its name with and without the overload's, which PyTorch would format anew."""
+    return str(op), str(op.overloadpacket)
+
+
 def find_rule(op: Any) -> Rule | None:
     if isinstance(op, HigherOrderOperator):
         return _RULES.get(f"higher_order.{op.name()}")
-    if not hasattr(op, "overloadpacket") or op._schema.is_mutable:
+    if not isinstance(op, OpOverload) or op._schema.is_mutable:
         return None
-    return _RULES.get(str(op)) or _RULES.get(str(op.overloadpacket))
+    overload, packet = names_of(op)
+    return _RULES.get(overload) or _RULES.get(packet)
 
 
 def replaced(shape: Shape, dim: int, *sizes: Any) -> Shape:

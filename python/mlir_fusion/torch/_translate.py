@@ -117,10 +117,14 @@ def _regard(x: Value, node: Node) -> Value | Pair:
     return Pair.split(x).conjugate() if fake.is_conj() else Pair.split(x)
 
 
-def try_rule(node: Node) -> None:
-    """Raises UnsupportedError if the node's rule declines it."""
+def find_refusal(node: Node) -> str:
+    """Returns why the node's rule declines it, or nothing."""
     b = Builder(lambda size: "")
-    apply_rule(b, node, lambda n: _regard(_describe(b, as_real(value_of(n)), ""), n))
+    try:
+        apply_rule(b, node, lambda n: _regard(_describe(b, as_real(value_of(n)), ""), n))
+    except UnsupportedError as error:
+        return str(error)
+    return ""
 
 
 def _find_name(node: Node) -> str:
