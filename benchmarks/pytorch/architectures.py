@@ -63,9 +63,7 @@ _causal, _masked = partial(_text, "ForCausalLM"), partial(_text, "ForMaskedLM")
 
 
 def _experts(name: str, dtype: Any, **config: Any) -> Example:
-    """Under `torch.compile`, transformers calls `grouped_mm` only in bf16."""
     model, inputs = _causal(name, **_EXPERTS | config)
-    model.set_experts_implementation("grouped_mm" if dtype == torch.bfloat16 else "batched_mm")
     return model.to(dtype), inputs
 
 

@@ -31,6 +31,9 @@ class Complex(Case):
         z = torch.randn(3, 4, dtype=torch.complex64)
         self.same(jit(function)(z, z[0].conj()), function(z, z[0].conj()), check_stride=True)
 
+    def test_magnitudes_do_not_overflow(self):
+        self.check(torch.abs, torch.tensor([3 - 4j, 1e30 + 1e30j, complex(math.nan, math.inf)]))
+
     def test_products_between_ffts(self):
         def function(x, w):
             return torch.fft.irfft(torch.fft.rfft(x) * torch.view_as_complex(w))
@@ -66,6 +69,34 @@ class Resampling(Case):
             return F.grid_sample(x, grid, "bilinear", "reflection", align_corners=False)
 
         self.check_gradients(function, torch.randn(1, 2, 4, 5), torch.randn(1, 3, 2, 2))
+
+
+class Pooling(Case):
+    def test_adaptive_windows_of_dynamic_sizes(self):
+        def function(x):
+            return F.adaptive_avg_pool2d(x, (3, 4)), *F.adaptive_max_pool2d(x, (5, 2), True)
+
+        compiled = jit(function, dynamic=True)
+        for shape in (2, 7, 9), (3, 11, 3), (2, 6, 8):
+            self.check(function, torch.randn(shape), compiled=compiled)
+
+
+class Masks(Case):
+    @staticmethod
+    def assign(x, mask, values):
+        x[:, mask] = values
+
+    def test_true_elements_take_values_in_order(self):
+        mask = torch.tensor([[0, 1, 1], [0, 0, 1]]).bool()
+        for shape, dynamic in ((2, 3, 4), False), ((3, 1), True), ((4,), False), ((2, 1, 4), True):
+            torch.compiler.reset()
+            inputs = torch.randn(2, 2, 3, 4), mask, torch.randn(shape)
+            self.check(self.assign, *inputs, dynamic=dynamic)
+
+    def test_too_few_or_too_many_values_raise(self):
+        x, mask = torch.zeros(1, 4), torch.tensor([1, 1, 0, 1]).bool()
+        for count in 2, 4:
+            self.assertRaises(IndexError, jit(self.assign), x, mask, torch.ones(count))
 
 
 class Distances(Case):

@@ -70,6 +70,11 @@ def _convert(b: Builder, out: Result, x: Any, *layout: Any, **options: Any) -> P
     return Pair(*_parts(b, x, out.dtype))
 
 
+def _magnitude(b: Builder, out: Result, x: Pair) -> Value:
+    real, imag = _parts(b, x, out.dtype)
+    return real.math("fusion.special hypot", imag)
+
+
 def _polar(b: Builder, out: Result, radius: Value, angle: Value) -> Pair:
     radius, angle = radius.to(widen(radius.dtype)), angle.to(widen(angle.dtype))
     return Pair(radius * angle.math("math.cos"), radius * angle.math("math.sin"))
@@ -87,6 +92,7 @@ for _name, _rule in _OWN.items():
 
 _RULES: dict[str, Rule] = {
     **{f"{name.replace('::', '.')}.default": function for name, function in _OWN.items()},
+    "aten.abs.default": _magnitude,
     "aten.mul.Tensor": _multiply,
     "aten.add.Tensor": _add,
     "aten._to_copy.default": _convert,

@@ -13,7 +13,7 @@ import torch
 
 from ._ir import Builder, Operand, Shape, UnsupportedError, Value, join, widen
 from ._pointwise import floor_divide, maximum, minimum, promote
-from ._reductions import combiner_kind, extreme
+from ._reductions import combiner_kind, extreme, reduce
 from ._rules import Result, replaced, rule
 
 _KINDS = {
@@ -155,16 +155,33 @@ def _gather(b: Builder, out: Result, x: Value, dim: int, index: Value, **options
     return _elements(dim, index).gather(_at_least_1d(x)).reshape(out.shape)
 
 
+def _deal_out(values: Value, axis: int, mask: Value) -> Value:
+    """Gives each true element of `mask` the next of `values`, whose `axis` becomes the mask's axes.
+
+    Another number of true elements gives an index out of range, and so an error, as in eager.
+    """
+    count = values.shape[axis]
+    if count == 1:
+        return values.reshape(replaced(values.shape, axis, *[1] * mask.rank))
+    if not (count > 0 if isinstance(count, int) else count.is_positive):
+        raise UnsupportedError("it may have no values")
+    ones = mask.reshape([math.prod(mask.shape)]).to(torch.int64)
+    seen = ones.builder.emit(f"fusion.scan add {ones} dim 0 :", ones)
+    at = reduce("add", ones, [0]).eq(count).where(maximum(seen - 1, 0), -1)
+    return _rows(values, axis, at.reshape(mask.shape)).gather(values)
+
+
 @rule("index_put _unsafe_index_put", cheap=False)
 def _index_put(
     b: Builder, out: Result, x: Value, indices: Sequence[Any], values: Value, add: bool = False
 ) -> Value:
-    *skipped, last = indices
-    is_one_mask = all(i is None for i in skipped) and last is not None and last.dtype == torch.bool
-    if is_one_mask and math.prod(values.shape) == 1:
-        mask: Value = last.broadcast(x.shape, range(len(skipped), len(skipped) + last.rank))
-        value = values.reshape(()).to(widen(x.dtype))
-        return mask.where(value + x if add else value, x)
+    *skipped, mask = indices
+    if all(i is None for i in skipped) and mask is not None and mask.dtype == torch.bool:
+        first, rank = len(skipped), x.rank - mask.rank + 1
+        values = values.reshape(((1,) * rank + values.shape)[-rank:])
+        values = _deal_out(values, first, mask).to(widen(x.dtype))
+        chosen: Value = mask.broadcast(x.shape, range(first, first + mask.rank))
+        return chosen.where(values + x if add else values, x)
     places = _places(x, _wrap(x, indices))
     values = values.reshape(values.shape[max(values.rank - len(places.shape), 0) :])
     return places.scatter(x, values, "add" if add else "")

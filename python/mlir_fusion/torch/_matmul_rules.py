@@ -134,7 +134,8 @@ def _multiply_by_groups(x: Value, y: Value, offsets: Value, dtype: DType) -> Val
     return contract(x, "mk", _for_each_row(y, offsets, x.shape[0]), "mkn", "mn", dtype)
 
 
-@rule("aten::_grouped_mm", cheap=False)
+# Under `torch.compile`, transformers has an op of its own for experts that are not in bf16.
+@rule("aten::_grouped_mm transformers::grouped_mm_fallback", cheap=False)
 def _grouped_multiply(
     b: Builder,
     out: Result,
@@ -158,6 +159,16 @@ def _grouped_multiply(
     terms = contract(x, "mk", y, "kn", "kmn", out.dtype)
     op = f"fusion.ragged_reduce add {terms} offsets {offsets} : {offsets.type} : {terms.type} to"
     return b.emit(op, replace(terms, shape=out.shape))
+
+
+@rule("transformers::grouped_mm_fallback_backward", cheap=False)
+def _grouped_gradients(
+    b: Builder, out: list[Result], x: Value, y: Value, offs: Value, grad: Value
+) -> list[Value]:
+    return [
+        _grouped_multiply(b, out[0], grad, y.permute([0, 2, 1]), offs),
+        _grouped_multiply(b, out[1], x.permute([1, 0]), grad, offs),
+    ]
 
 
 @rule("aten::_scaled_grouped_mm", cheap=False)

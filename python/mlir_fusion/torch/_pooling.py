@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from ._indexing import Places
-from ._ir import Builder, Operand, Shape, Size, UnsupportedError, Value, widen
+from ._ir import Builder, Operand, Shape, Size, Value, to_size, widen
 from ._pointwise import maximum, minimum
+from ._private import FloorDiv
 from ._reductions import extreme, find_extreme, reduce
 from ._rules import Result, Rule, rule
 
@@ -68,10 +69,11 @@ def _regular(
 def _adaptive(x: Value, out: Shape, rank: int) -> list[_Span]:
     spans = []
     for size, count in zip(x.shape[-rank:], out[-rank:], strict=True):
-        if not isinstance(size, int) or not isinstance(count, int):
-            raise UnsupportedError("its sizes are not constants")
         at = x.builder.iota((count,), 0)
-        length = max(-(-(i + 1) * size // count) - i * size // count for i in range(count))
+        if isinstance(size, int) and isinstance(count, int):
+            length = max(-(-(i + 1) * size // count) - i * size // count for i in range(count))
+        else:
+            length = to_size(FloorDiv(size + 2 * count - 2, count))
         spans.append(_Span(at * size / count, ((at + 1) * size + (count - 1)) / count, length))
     return spans
 
