@@ -99,6 +99,17 @@ class Masks(Case):
             self.assertRaises(IndexError, jit(self.assign), x, mask, torch.ones(count))
 
 
+class Repeats(Case):
+    def test_their_total_is_given_and_checked(self):
+        def function(x, counts):
+            return x.repeat_interleave(counts, 0, output_size=6)
+
+        x, counts = torch.randn(4, 2), torch.tensor([2, 0, 3, 1])
+        self.check(function, x, counts)
+        for bad in [2, 0, 3, 2], [2, 0, 3, 0], [4, -1, 2, 1]:
+            self.assertRaises(IndexError, jit(function), x, torch.tensor(bad))
+
+
 class Distances(Case):
     def test_points_on_a_line(self):
         self.check_gradients(

@@ -1,4 +1,4 @@
-"""Decomposes histograms, positions of nonzeros and pairwise distances."""
+"""Decomposes histograms, positions of nonzeros and repeats, and pairwise distances."""
 
 import math
 from collections.abc import Callable
@@ -44,6 +44,17 @@ def _nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     return torch.where(flat[:, None] < 0, fill_value, torch.stack(columns, 1))
 
 
+def _repeat_positions(counts: Tensor, *, output_size: int | None = None) -> Tensor:
+    """Counts that are negative or have another sum give an index out of range, as an error."""
+    if output_size is None or counts.numel() == 0:
+        return NotImplemented
+    ends = counts.cumsum(0)
+    at = torch.searchsorted(ends, torch.arange(output_size, device=ends.device), right=True)
+    at = torch.where((ends[-1] == output_size) & (counts >= 0).all(), at, -1)
+    positions = torch.arange(counts.shape[0], dtype=counts.dtype, device=counts.device)
+    return aten.embedding(positions[:, None], at)[:, 0]
+
+
 def _measure(gaps: Tensor, p: float) -> Tensor:
     """PyTorch traces a norm wrongly over an axis of size 1 that is counted from the end."""
     axis = gaps.ndim - 1
@@ -87,6 +98,7 @@ def _distances_within_backward(grad: Tensor, x: Tensor, p: float, distances: Ten
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.histc.default: _histc,
     aten.nonzero_static.default: _nonzero_static,
+    aten.repeat_interleave.Tensor: _repeat_positions,
     aten._cdist_forward.default: _distances,
     aten._cdist_backward.default: _distances_backward,
     aten._pdist_backward.default: _distances_within_backward,
