@@ -14,7 +14,7 @@ from ._private import HigherOrderOperator
 
 #: The modules whose functions are made of ATen's ops alone.
 _PLAIN = re.compile(
-    r"torch(\.(_C\b.*|_tensor|functional|nn\.functional|_ops\.(aten|prims)))?"
+    r"torch(\.(_C\b.*|_tensor|functional|nn\.(functional|modules\..*)|_ops\.(aten|prims)))?"
     r"|_operator|builtins|mlir_fusion\..*"
 )
 #: These leave the gradients of their bodies to autograd.
