@@ -236,7 +236,8 @@ def _draw(entry: Any, dtype: Any, count: int, seed: str = "") -> list[tuple[int,
 
 
 def _plain_cases(entry: Any, count: int, mode: str) -> Iterator[tuple[str, _Case]]:
-    for dtype in DTYPES if mode == "static" else DTYPES[:1]:
+    supported = [dtype for dtype in DTYPES if dtype in entry.supported_dtypes("cpu")]
+    for dtype in {"static": supported, "dynamic": supported[:1], "gradients": DTYPES[:1]}[mode]:
         for number, sample in _draw(entry, dtype, count):
             yield f"{dtype} sample {number}", _Case(*_as_function(entry, *_flatten(sample)), mode)
 
