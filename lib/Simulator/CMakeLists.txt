@@ -40,6 +40,7 @@ add_library(FusionSimulator OBJECT
   Machine/Ordering.cpp
   Machine/RaceCheck.cpp
   Machine/Reuse.cpp
+  Machine/Scouts.cpp
   Machine/Synchronization.cpp
   Machine/Warp.cpp
   PTX/Lexer.cpp

@@ -40,6 +40,39 @@ KERNEL(readColumn) {
   keep(sum, out);
 }
 
+/// A product of 4,096 tiles, each of which reads a panel of 2 MiB from both
+/// `in` and `out`. Blocks go down bands of `Band` tiles, in a result that is
+/// `Columns` wide, and take one tile after another if they are few.
+template <unsigned Band, unsigned Columns>
+static __device__ void readPanels(const float *in, float *out) {
+  constexpr size_t kVectors = 1 << 17;
+  float sum = 0;
+  for (unsigned tile = blockIdx.x; tile < 4096; tile += gridDim.x) {
+    unsigned row = tile / Band % (4096 / Columns),
+             column = tile / (4096 / Columns * Band) * Band + tile % Band;
+    for (unsigned i = threadIdx.x; i < kVectors; i += blockDim.x) {
+      float4 a = reinterpret_cast<const float4 *>(in)[row * kVectors + i],
+             b = reinterpret_cast<float4 *>(out)[column * kVectors + i];
+      sum += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+    }
+  }
+  keep(sum, out);
+}
+KERNEL(readInBands) { readPanels<16, 64>(in, out); }
+KERNEL(readInRows) { readPanels<512, 512>(in, out); }
+
+/// Every block reads the `n` elements of `in`. After the first, odd blocks trap
+/// and even ones count themselves.
+KERNEL(readAllAndCount) {
+  float sum = in[threadIdx.x];
+  if (blockIdx.x % 2 || sum == 7)
+    __trap();
+  atomicAdd(out, 1);
+  for (size_t i = threadIdx.x; i < n; i += blockDim.x)
+    sum += in[i];
+  keep(sum, out);
+}
+
 KERNEL(readRowTwice) {
   float sum = 0;
 #pragma unroll 1
@@ -76,6 +109,11 @@ static __device__ void iterate(float *out, unsigned n, Step step) {
 }
 KERNEL(multiply) {
   iterate(out, n, [](float x) { return x * x + 1; });
+}
+/// Warps after the eighth have nothing to do.
+KERNEL(multiplyInEightWarps) {
+  if (threadIdx.x < 256)
+    iterate(out, n, [](float x) { return x * x + 1; });
 }
 KERNEL(sine) {
   iterate(out, n, [](float x) { return __sinf(x); });

@@ -46,14 +46,20 @@ static void decodeWait(Decoder &d, Space space, Semantics semantics) {
   // A hint of how long to suspend.
   if (d.getOperandsLeft())
     d.source(kU32);
-  emitOnBarrier(d, address, [=](Warp &warp, unsigned lane, uint64_t at) {
-    MemoryBarrier &barrier =
-        MemoryBarrier::find(warp, lane, at, space, /*polls=*/true);
+  d.emit(kSync, [=](Warp &warp, Mask lanes) {
+    Row addresses = address.evaluate(warp);
+    warp.beginTry();
     warp.awaitLoads();
-    // The hardware keeps only a phase's parity.
-    warp[isDone][lane] = (barrier.phase ^ warp[awaited][lane]) & 1;
-    if (warp[isDone][lane])
-      barrier.notePassed(warp, lane, semantics);
+    forEachLane(lanes, [&](unsigned lane) {
+      MemoryBarrier &barrier = MemoryBarrier::find(warp, lane, addresses[lane],
+                                                   space, /*polls=*/true);
+      // The hardware keeps only a phase's parity.
+      warp[isDone][lane] = (barrier.phase ^ warp[awaited][lane]) & 1;
+      if (warp[isDone][lane])
+        barrier.notePassed(warp, lane, semantics);
+      else
+        warp.noteFailedTry();
+    });
   });
 }
 

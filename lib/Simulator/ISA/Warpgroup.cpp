@@ -67,8 +67,12 @@ void AsyncMultiply::count(Warp &warp) const {
   Counters &counters = warp.launch.counters;
   unsigned tiles = columns / kTileColumns;
   counters.tensorFlops += tiles * product.getFlops();
-  counters.wgmmaWork +=
-      tiles * product.getWork(warp.launch.options.profile->arch);
+  const DeviceProfile &device = *warp.launch.options.profile;
+  double work = tiles * product.getWork(device.arch);
+  counters.wgmmaWork += uint64_t(work);
+  // Each warp of a warpgroup has one of the SM's tensor cores.
+  warp.timeline.multiplyIn(
+      uint32_t(work * kWarpgroupWarps / device.getTensorRate()));
   // The four warps share one read of B.
   unsigned lines = (fragment.empty() ? kTileRows : 0) +
                    (warp.index % kWarpgroupWarps ? 0 : columns);
@@ -81,6 +85,7 @@ void AsyncMultiply::operator()(Warp &warp, Mask lanes) const {
   warp.noteWarpgroupStep(warp.pc);
   std::vector<uint64_t> pieces = getPieces(warp);
   std::vector<std::byte *> bytes = beginAsyncRead(warp, pieces, std::nullopt);
+  count(warp);
   warp.multiplies.issue(accumulators, fragment, std::move(pieces));
 
   size_t tiles = columns / kTileColumns, size = accumulators.size() / tiles;
@@ -97,7 +102,6 @@ void AsyncMultiply::operator()(Warp &warp, Mask lanes) const {
                        b.read(product.b, &bytes[tile * kPieces]), sums);
     writeAccumulators(warp, regs, sums);
   }
-  count(warp);
 }
 
 static unsigned takeColumns(Decoder &d, const TileProduct &product) {

@@ -9,6 +9,7 @@
 
 #include "Simulator/Machine/AsyncProxy.h"
 #include "Simulator/Machine/RaceCheck.h"
+#include "Simulator/Machine/Scouts.h"
 
 #include <algorithm>
 
@@ -202,6 +203,8 @@ void Request::checkOverlap(Mask lanes, const Buffer &buffer) const {
 }
 
 Mask Request::serveGlobal(Mask lanes) {
+  if (launch.scouts)
+    launch.scouts->admit(warp.block, lanes, access);
   unsigned first = std::countr_zero(lanes);
   TouchedBuffer *touched = launch.touch(addresses[first]);
   if (!touched) {

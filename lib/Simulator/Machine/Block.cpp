@@ -29,7 +29,7 @@ void Block::start(Extent newIndex) {
   linearIndex = linearize(index, launch.config.grid);
   liveThreads = launch.blockThreads;
   lastBarrier = 0;
-  spareRegisters = 0;
+  spareRegisters = granulesCopied = 0;
   memoryBarriers.clear();
   remoteAccesses.clear();
   for (Barrier &barrier : barriers)
@@ -168,10 +168,22 @@ void Block::checkWarpgroups() const {
 void Block::countPath() {
   Paths &paths = launch.counters.paths;
   paths.last = {};
-  for (const Warp &warp : warps)
+  double issued = 0, squares = 0;
+  for (const Warp &warp : warps) {
     paths.last = std::max(paths.last, warp.timeline.now());
+    paths.multipliers += warp.timeline.hasMultiplied();
+    double own = warp.timeline.getIssued();
+    issued += own;
+    squares += own * own;
+  }
+  if (issued > 0) {
+    paths.warpIssue += squares / issued;
+    paths.busyWarps += issued * issued / squares;
+  }
   paths.last.cycles -= cluster.origin.cycles;
-  paths.total = paths.total + paths.last;
+  paths.cycles += paths.last.cycles;
+  paths.trips += paths.last.trips;
+  paths.tensor += paths.last.tensor;
   paths.longest = std::max(paths.longest, paths.last);
 }
 

@@ -81,6 +81,8 @@ public:
   Event lastBarrier = 0;
   /// What `setmaxnreg` has given up and not taken, summed over warps.
   unsigned spareRegisters = 0;
+  /// What bulk copies add to the clock of reuse distances: see Reuse.h.
+  uint32_t granulesCopied = 0;
 
 private:
   struct Barrier {

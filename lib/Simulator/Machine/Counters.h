@@ -37,13 +37,6 @@ struct Traffic {
   Coverage coverage;
 };
 
-struct BufferCounters {
-  uint64_t address = 0, size = 0;
-  Traffic read, written;
-  /// Updates of one sector by atomics, of which each takes a turn in L2.
-  uint64_t atomicPasses = 0;
-};
-
 /// Returns by blocks to what they had touched, at about one distance.
 struct Revisits {
   /// The sum, over `readGranules` and `writtenGranules`, of the bytes that the
@@ -54,10 +47,36 @@ struct Revisits {
   uint64_t readSectors = 0;
 };
 
+/// What scouts read of a buffer: see Scouts.h.
+struct Sharing {
+  Coverage coverage;
+  /// The granules that those after the first wave read, and the ones among them
+  /// that another block had read, by how many clusters earlier it was.
+  uint64_t granules = 0;
+  std::map<uint32_t, uint64_t> byLag;
+};
+
+struct BufferCounters {
+  uint64_t address = 0, size = 0;
+  Traffic read, written;
+  /// Updates of one sector by atomics, of which each takes a turn in L2.
+  uint64_t atomicPasses = 0;
+  /// By the logarithm of the distance.
+  std::vector<Revisits> revisits = {};
+  Sharing sharing = {};
+};
+
 /// The longest chain of dependent steps in each block.
 struct Paths {
-  Moment total, longest, last;
+  Moment longest, last;
+  /// Sums over blocks of their moments' parts.
+  uint64_t cycles = 0, trips = 0, tensor = 0;
   uint64_t barriers = 0;
+  /// The warps that ran a `wgmma`, and how often they waited for one.
+  uint64_t multipliers = 0, multiplyWaits = 0;
+  /// Sums over blocks: the instructions of the warp that a typical instruction
+  /// is in, and how many such warps would issue all. An idle warp adds nothing.
+  double warpIssue = 0, busyWarps = 0;
 };
 
 /// Warp instructions as ptxas would make them: see Cost.
@@ -115,8 +134,8 @@ struct Counters {
   /// The 16-bit operations that would take as long as those of `mma.sync`, and
   /// of `wgmma`.
   uint64_t mmaWork = 0, wgmmaWork = 0;
-  /// By the logarithm of the distance.
-  std::vector<Revisits> revisits;
+  /// How many clusters ran as scouts.
+  uint64_t scouts = 0;
   /// Cycles of L1 that global and local accesses take.
   uint64_t l1Passes = 0;
   /// Sectors that blocks read past L1, having touched them before.

@@ -7,6 +7,8 @@
 
 #include "Simulator/Machine/Launch.h"
 
+#include "Simulator/Machine/Scouts.h"
+
 #include <algorithm>
 #include <cfenv>
 #include <cstring>
@@ -193,6 +195,7 @@ Counters Launch::run() {
   counters.clustersRun = count;
   counters.blocksRun = count * getVolume(config.cluster);
   sumCounters();
+  Scouts::survey(*this);
   return std::move(counters);
 }
 

@@ -72,6 +72,8 @@ struct TouchedBuffer {
   BufferCounters counters;
 };
 
+class Scouts;
+
 class Launch {
 public:
   Launch(const Kernel &kernel, const LaunchConfig &config,
@@ -88,6 +90,7 @@ public:
 
   /// Returns the global buffer that holds `address`, or null.
   TouchedBuffer *touch(uint64_t address);
+  uint64_t getClusterOf(uint64_t block) const;
   /// Returns the narrowest scope that includes two blocks.
   Scope getCommonScope(uint64_t a, uint64_t b) const {
     if (a == b)
@@ -126,9 +129,10 @@ public:
   /// Whether some thread waited for the previous kernel, and whether some
   /// thread let the next one start before it had.
   bool hasWaited = false, releasedEarly = false;
+  /// Null unless its blocks run only as scouts.
+  Scouts *scouts = nullptr;
 
 private:
-  uint64_t getClusterOf(uint64_t block) const;
   std::vector<uint64_t> selectClusters() const;
   void runClusters(uint64_t count,
                    const std::function<uint64_t(uint64_t)> &getCluster);

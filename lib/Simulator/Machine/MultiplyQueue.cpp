@@ -85,6 +85,7 @@ void MultiplyQueue::wait(uint64_t keep) {
   completed = std::max(completed, committed - std::min(keep, committed));
   if (pending.empty() || pending.front().group > completed)
     return;
+  ++warp.launch.counters.paths.multiplyWaits;
   for (; !pending.empty() && pending.front().group <= completed;
        pending.pop_front()) {
     // One lane stands for all, since they are ordered below.

@@ -8,6 +8,7 @@
 #include "Simulator/Machine/Reuse.h"
 
 #include "Simulator/Machine/Launch.h"
+#include "Simulator/Machine/Scouts.h"
 
 using namespace fusion::sim;
 
@@ -24,7 +25,9 @@ class ReuseTracker::Visit {
 public:
   Visit(Warp &warp, const Access &access, BufferCounters &counters)
       : warp(warp), access(access), buffer(counters),
-        counters(warp.launch.counters), clock(warp.granulesTouched),
+        counters(warp.launch.counters),
+        clock(warp.granulesTouched * warp.launch.blockWarps +
+              warp.block.granulesCopied),
         usesL1(!access.bypassesL1 && access.semantics.scope == Scope::Weak) {}
 
   /// `bytes` is what the lanes asked for, counting repeats.
@@ -35,6 +38,8 @@ public:
 private:
   void cover(Granule &granule, uint32_t used, bool writes) const;
   Revisits &getRevisits(uint64_t distance) const;
+  /// Counts a scout's first read of a granule.
+  void countSharing(const Granule &granule, uint32_t used) const;
 
   Warp &warp;
   const Access &access;
@@ -62,20 +67,32 @@ void ReuseTracker::Visit::cover(Granule &granule, uint32_t used,
 
 Revisits &ReuseTracker::Visit::getRevisits(uint64_t distance) const {
   unsigned octave = std::bit_width(distance / 1024);
-  if (counters.revisits.size() <= octave)
-    counters.revisits.resize(octave + 1);
-  return counters.revisits[octave];
+  if (buffer.revisits.size() <= octave)
+    buffer.revisits.resize(octave + 1);
+  return buffer.revisits[octave];
+}
+
+void ReuseTracker::Visit::countSharing(const Granule &granule,
+                                       uint32_t used) const {
+  const Launch &launch = warp.launch;
+  ++buffer.sharing.granules;
+  if (granule.used[0] & used)
+    ++buffer.sharing.byLag[launch.getClusterOf(warp.block.linearIndex) -
+                           launch.getClusterOf(granule.block - 1)];
 }
 
 void ReuseTracker::Visit::touch(Granule &granule, uint32_t used,
                                 unsigned bytes) {
   uint32_t block = warp.block.linearIndex + 1;
   bool isNear = false;
-  if (std::exchange(granule.block, block) != block) {
+  if (granule.block != block) {
+    if (warp.launch.scouts && warp.launch.scouts->isPastFirstWave())
+      countSharing(granule, used);
+    granule.block = block;
     granule.used = {};
   } else {
-    uint64_t distance = uint64_t(std::abs(int32_t(clock - granule.clock))) *
-                        kGranuleBytes * warp.launch.blockWarps;
+    uint64_t distance =
+        uint64_t(std::abs(int32_t(clock - granule.clock))) * kGranuleBytes;
     isNear = distance <= warp.launch.l1BytesPerBlock;
     bool rewrites = access.writes && granule.used[1];
     Revisits &revisits = getRevisits(distance);
@@ -87,7 +104,8 @@ void ReuseTracker::Visit::touch(Granule &granule, uint32_t used,
           countSectors(used & fillSectors(granule.used[0]));
   }
   leavesL1 |= !usesL1 || !isNear || used & ~fillSectors(granule.used[0]);
-  warp.granulesTouched += !isNear || granule.warp != warp.index;
+  (access.issuer ? warp.block.granulesCopied : warp.granulesTouched) +=
+      !isNear || granule.warp != warp.index;
   granule.clock = clock;
   granule.warp = warp.index;
   if (access.reads)

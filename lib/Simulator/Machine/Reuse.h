@@ -3,7 +3,7 @@
 // Warps run one after another here, but side by side on a GPU. So each has a
 // clock of the granules that it has touched, a barrier aligns the clocks, and
 // the distance between two accesses is the difference for every warp of the
-// block.
+// block. A bulk copy serves them all, and so counts once.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,5 +1,4 @@
-//===- Timeline.h - When a warp alone would reach each instruction *- C++
-//-*-===//
+//===- Timeline.h - When a warp alone would reach each step -----*- C++ -*-===//
 //
 // The warp issues in order and waits for operands. Since ptxas schedules each
 // basic block, an instruction may start as soon as its operands and the block
@@ -22,13 +21,15 @@ struct Moment {
   static constexpr unsigned kTripCycles = 640;
 
   Moment operator+(Moment other) const {
-    return {cycles + other.cycles, trips + other.trips};
+    return {cycles + other.cycles, trips + other.trips, tensor + other.tensor};
   }
   bool operator<(Moment other) const { return cycles < other.cycles; }
 
   uint64_t cycles = 0;
   /// Round trips to L2 or DRAM.
-  uint64_t trips = 0;
+  uint32_t trips = 0;
+  /// The part of `cycles` in which a tensor core works on a `wgmma`.
+  uint32_t tensor = 0;
 };
 
 constexpr Moment kTrip{Moment::kTripCycles, 1};
@@ -40,7 +41,11 @@ public:
   explicit Timeline(unsigned rows) : ready(rows) {}
 
   /// `origin` must be later than anything before, so that no row is cleared.
-  void start(Moment origin) { clock = boundary = origin; }
+  void start(Moment origin) {
+    clock = boundary = origin;
+    multiplied = {};
+    issued = 0;
+  }
 
   /// These come before and after an instruction's action.
   void begin(const Instruction &instruction) {
@@ -54,6 +59,7 @@ public:
     if (!cost.issue)
       return;
     clock = std::max(clock, started) + Moment{cost.issue};
+    issued += cost.issue;
     if (cost.motion == Cost::Store)
       stored[cost.isShared] = clock;
     else if (cost.motion == Cost::Boundary)
@@ -66,6 +72,13 @@ public:
 
   /// Says that memory takes at least this long to serve the instruction.
   void serveIn(Moment latency) { service = std::max(service, latency); }
+  /// Says that the warp's tensor core takes this long over the instruction,
+  /// after those before it, while the warp goes on.
+  void multiplyIn(uint32_t cycles) {
+    started = multiplied =
+        std::max(clock, multiplied) + Moment{cycles, 0, cycles};
+  }
+  bool hasMultiplied() const { return multiplied.cycles; }
   Moment getCompletion() const { return started + service; }
 
   Moment now() const { return clock; }
@@ -77,13 +90,28 @@ public:
     started = clock;
   }
 
+  uint64_t getIssued() const { return issued; }
+
+  struct Mark {
+    Moment clock, started;
+    uint64_t issued = 0;
+  };
+  /// These are for an instruction that has begun, and that ends a basic block.
+  Mark mark() const { return {clock, started, issued}; }
+  void rewind(const Mark &mark) {
+    clock = boundary = mark.clock;
+    started = mark.started;
+    issued = mark.issued;
+  }
+
 private:
   /// By row.
   std::vector<Moment> ready;
   Moment clock, boundary;
   /// The last store to other memory, and to shared memory.
   std::array<Moment, 2> stored;
-  Moment started, service;
+  Moment started, service, multiplied;
+  uint64_t issued = 0;
 };
 
 } // namespace fusion::sim

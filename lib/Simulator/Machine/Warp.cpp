@@ -45,6 +45,7 @@ static unsigned getInitialRegisters(const ptx::LaunchBounds &bounds) {
 
 void Warp::start() {
   live = lowBits(std::min(launch.blockThreads - getThread(0), kWarpSize));
+  active = 0;
   paths = {{0, live}};
   aheadOfPreviousGrid = launch.config.overlapped.empty() ? 0 : live;
   instructionsRun = 0;
@@ -59,6 +60,7 @@ void Warp::start() {
   timeline.start(block.cluster.origin);
   granulesTouched = 0;
   accessHash = previousAccessHash = 0;
+  lastTry = {};
   for (auto [reg, read] : launch.kernel.specials)
     for (unsigned lane = 0; lane < kWarpSize; ++lane)
       (*this)[reg][lane] = read(*this, lane);
@@ -143,6 +145,14 @@ bool Warp::isSpinning() {
   uint64_t hash = std::exchange(accessHash, 0);
   return std::exchange(hasPolled, false) &&
          std::exchange(previousAccessHash, hash) == hash;
+}
+
+void Warp::beginTry() {
+  constexpr unsigned kLongestSpin = 8;
+  if (lastTry.failedAt && lastTry.pc == pc &&
+      instructionsRun - lastTry.failedAt <= kLongestSpin)
+    timeline.rewind(lastTry.mark);
+  lastTry = {pc, 0, timeline.mark()};
 }
 
 void Warp::jump(Mask lanes, uint32_t target) {

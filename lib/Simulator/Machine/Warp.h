@@ -113,6 +113,10 @@ public:
     accessHash = accessHash * 31 + address + 1;
     hasPolled |= isPoll;
   }
+  /// These surround a wait that may fail. How often it does so here depends on
+  /// the order of warps, so a try that follows at once takes its place in time.
+  void beginTry();
+  void noteFailedTry() { lastTry.failedAt = instructionsRun; }
   /// Notes that `bytes` are on their way from global memory to `results`.
   void noteLoad(const std::vector<Reg> &results, uint64_t bytes);
   /// Notes that the warp needs the loads it has issued.
@@ -172,6 +176,12 @@ private:
 
   uint64_t accessHash = 0, previousAccessHash = 0;
   bool hasPolled = false;
+  struct Try {
+    uint32_t pc = 0;
+    /// What `instructionsRun` was, or zero if it passed.
+    uint64_t failedAt = 0;
+    Timeline::Mark mark;
+  } lastTry;
 
   /// For each row, the batch of loads that last wrote it.
   std::vector<uint32_t> loadBatches;

@@ -52,6 +52,11 @@ struct DeviceProfile {
     return sharedBytesPerSM - kReservedSharedBytes;
   }
 
+  /// Returns the 16-bit operations of an SM's tensor cores in a cycle.
+  double getTensorRate() const {
+    return 1e9 * tensorTeraflops / clockKHz / multiprocessors;
+  }
+
   /// Returns a resident block's share of L1, which has what shared memory
   /// leaves.
   uint64_t getL1BytesPerBlock(uint64_t blocks, uint64_t sharedBytes) const {

@@ -68,25 +68,33 @@ static void countCycles(const Counters &counters, double scale,
 static void countTensorCycles(const Counters &counters, double scale,
                               Demand &demand) {
   const DeviceProfile &device = *demand.device;
-  double perCycle =
-      1e9 * device.tensorTeraflops / device.clockKHz / device.multiprocessors;
+  double perCycle = device.getTensorRate();
   demand.tensor = scale * (counters.mmaWork + counters.wgmmaWork) / perCycle;
   if (device.arch >= 90 && device.arch < 120)
     demand.narrowTensor = scale * counters.mmaWork / perCycle;
 }
 
-static void countPaths(const Counters &counters, unsigned blockWarps,
-                       Demand &demand) {
+/// Warps drift apart at the waits between two barriers. A `wgmma` keeps those
+/// of a warpgroup together.
+static double countParts(const Paths &paths, double blocks) {
+  double waits = paths.trips / blocks, most = paths.busyWarps / blocks;
+  if (paths.multipliers) {
+    waits = std::max(waits, double(paths.multiplyWaits) / paths.multipliers);
+    most = paths.multipliers / blocks / kWarpgroupWarps;
+  }
+  return std::max(std::min(waits / (paths.barriers / blocks + 1), most), 1.0);
+}
+
+static void countPaths(const Counters &counters, Demand &demand) {
   const Paths &paths = counters.paths;
-  double blocks = counters.blocksRun, mean = paths.total.cycles / blocks;
-  demand.pathTrips = paths.total.trips / blocks;
+  double blocks = counters.blocksRun, mean = paths.cycles / blocks;
+  demand.pathTrips = paths.trips / blocks;
   demand.pathCycles =
-      (paths.total.cycles - paths.total.trips * Moment::kTripCycles) / blocks;
-  demand.warpIssue = counters.machine.issue / blocks / blockWarps;
+      (paths.cycles - paths.trips * Moment::kTripCycles) / blocks;
+  demand.warpIssue = std::max<double>(paths.warpIssue, paths.tensor) / blocks;
   demand.longestCycles = std::max(paths.longest.cycles - mean, 0.0);
   demand.lastCycles = std::max(paths.last.cycles - mean, 0.0);
-  demand.parts = std::clamp<double>(
-      demand.pathTrips / (paths.barriers / blocks + 1), 1, blockWarps);
+  demand.parts = countParts(paths, blocks);
 }
 
 /// ptxas says how many bytes of spills the code has, but not where, so each
@@ -117,7 +125,7 @@ Demand Demand::count(const Counters &counters, const DeviceProfile &device,
       device.getL1BytesPerBlock(demand.blocksPerSM, residency.sharedBytes);
   countCycles(counters, scale, demand);
   countTensorCycles(counters, scale, demand);
-  countPaths(counters, residency.blockWarps, demand);
+  countPaths(counters, demand);
   countCacheMisses(counters, l1Bytes, demand);
   addSpills(counters, resources, l1Bytes / kWarpSize / residency.blockWarps,
             scale, demand);

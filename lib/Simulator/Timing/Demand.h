@@ -54,7 +54,8 @@ struct Demand {
   /// The mean block's longest chain: its cycles in the SM, and its trips.
   double pathCycles = 0;
   double pathTrips = 0;
-  /// The part of those cycles in which the mean warp issues.
+  /// The part of those cycles in which a typical busy warp issues, or its
+  /// tensor core works, if that is more.
   double warpIssue = 0;
   /// By how much the longest block's chain, and the last block's, exceed it.
   double longestCycles = 0;
