@@ -7,6 +7,8 @@ import unittest
 import numpy as np
 from hazards.Inputs.programs import ON_GPU, expect, run
 
+from utils import harness
+
 
 class Generated(unittest.TestCase):
     def test_combiner_has_a_constant_that_the_entry_has_too(self):
