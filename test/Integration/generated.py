@@ -60,5 +60,24 @@ class Generated(unittest.TestCase):
         sizes = re.findall(r"dynamic_shared_memory_size %c(\d+)", plan)
         self.assertLessEqual(max(map(int, sizes)), 99 * 1024)
 
+    def test_axes_stay_apart_if_a_fold_has_only_one_of_them(self):
+        program = """
+            !t = tensor<?x?x?xf32>
+            func.func @two_sums(%x: !t) -> !t {
+              %c0 = arith.constant 0 : index
+              %c1 = arith.constant 1 : index
+              %m = tensor.dim %x, %c0 : !t
+              %n = tensor.dim %x, %c1 : !t
+              %both = fusion.reduce add %x dims [0, 1] : !t to tensor<?xf32>
+              %one = fusion.reduce add %x dims [0] : !t to tensor<?x?xf32>
+              %boths = fusion.broadcast %both dims [2] sizes [%m, %n] : tensor<?xf32> to !t
+              %ones = fusion.broadcast %one dims [1, 2] sizes [%m] : tensor<?x?xf32> to !t
+              %gap = arith.subf %x, %ones : !t
+              %y = arith.mulf %gap, %boths : !t
+              return %y : !t
+            }"""
+        x = np.arange(144, dtype=np.float32).reshape(6, 2, 12) % 7
+        expect(run(program, x), (x - x.sum(0)) * x.sum((0, 1)))
+
 
 unittest.main()

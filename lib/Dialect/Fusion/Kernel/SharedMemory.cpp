@@ -148,7 +148,8 @@ double fusion::countSharedBytes(const KernelGraph &graph,
     // Partial results are stored from the layout in which they are.
     if (user.stage == FoldStage::Blocks ||
         (isStore && !user.slab && user.layout != 0 &&
-         graph[user.operands[0].node].layout == user.layout &&
+         areAlike(placement, graph[user.operands[0].node].getTileAxes(),
+                  graph[user.operands[0].node].layout, user.layout) &&
          !schedule.layouts[user.layout].back().isThreads()))
       continue;
     if (user.slab || (isStore && user.layout != 0))
