@@ -2,10 +2,9 @@
 # RUN: %python %s %root %lib/libfusion_sim.so
 """The C++ example gives transformers' greedy tokens, for a small random Llama.
 
-With FUSION_TEST_MODEL=distilbert/distilgpt2, it takes that model instead.
+A third argument, such as distilbert/distilgpt2, names a model to take instead.
 """
 
-import os
 import runpy
 import subprocess
 import sys
@@ -17,7 +16,7 @@ import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-ROOT, SIMULATOR = sys.argv[1:]
+ROOT, SIMULATOR, *MODEL = sys.argv[1:]
 PROMPT, COUNT = "The café's  owner counted 12 cups, and", 6
 
 
@@ -38,7 +37,7 @@ def save_small_model(folder):
 
 
 with tempfile.TemporaryDirectory() as folder:
-    name = os.environ.get("FUSION_TEST_MODEL") or save_small_model(folder)
+    name = MODEL[0] if MODEL else save_small_model(folder)
     program = Path(folder) / "text.fusion"
     sys.argv[1:] = [name, str(program), "--length=48"]
     runpy.run_path(f"{ROOT}/examples/generate/export.py", run_name="__main__")
