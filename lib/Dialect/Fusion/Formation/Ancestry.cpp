@@ -3,6 +3,7 @@
 #include "Dialect/Fusion/Formation/Ancestry.h"
 
 #include "Dialect/Fusion/Formation/Formation.h"
+#include "Dialect/Fusion/Formation/InvariantProducts.h"
 #include "Support/Key.h"
 
 using namespace mlir;
@@ -25,6 +26,10 @@ AncestryFinder::Facts AncestryFinder::getFacts(Value value) {
   if (op) {
     addToKey(key, op->getName(), op->getAttrDictionary(), op->getNumOperands(),
              cast<OpResult>(value).getResultNumber());
+    if (auto sum = dyn_cast<ReduceOp>(op))
+      addToKey(
+          key,
+          findInvariantProduct(sum, sizes).value_or(InvariantProduct()).term);
     // A combiner of the user's own is like no other.
     if (!llvm::all_of(op->getRegions(), std::mem_fn(&Region::empty)))
       addToKey(key, op);
