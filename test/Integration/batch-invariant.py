@@ -15,6 +15,10 @@ def mean_over_tokens(xp, x):
     return x.mean(1)
 
 
+def product_of_heads(xp, x, w):
+    return (x.transpose(0, 2, 1)[:, None] * w).sum((2, 3))
+
+
 def run(program, x, others, flags):
     inputs = [x, *(other(x) for other in others)]
     workload = Workload(program, "", [Spec(array.shape, f32) for array in inputs])
@@ -47,6 +51,9 @@ assert is_invariant(rows.cumsum, (140, 1024))
 assert is_invariant(columns.rms_norm_backward, (140, 768), [np.square, weight, first])
 assert is_invariant(mean_over_tokens, (4, 40000, 4))
 assert is_invariant(mean_over_tokens, (40, 100, 24))
+
+# Each operand has its own order of the summed axes, and the batch decides which is larger.
+assert is_invariant(product_of_heads, (70, 24, 3), [lambda x: harness.random((48, 3, 24), f32)])
 
 # Without the flag, the schedule does follow the batch.
 assert not is_invariant(rows.softmax, (140, 1031), flags=())

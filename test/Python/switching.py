@@ -191,6 +191,15 @@ class Choice(Case):
         for rows in 1, 3:
             self.same(compiled(x[:rows]), tuple(y[:rows] for y in whole), rtol=0, atol=0)
 
+    def test_a_sum_of_sums_does_not_depend_on_its_batch(self):
+        x = torch.randn(9, 12, 6, 6).contiguous(memory_format=torch.channels_last)
+        w = torch.randn(24, 12, 3, 3)
+        compiled = jit(
+            lambda x: F.conv2d(x, w, padding=1).relu().mean((2, 3)), None, batch_invariant=True
+        )
+        whole = compiled(x)
+        self.same(compiled(x[:5]), whole[:5], rtol=0, atol=0)
+
     def test_a_decoding_layer_takes_few_launches(self):
         one, two = (decoding_step.count_launches(layers, library=False) for layers in (1, 2))
         self.assertLessEqual(two - one, 7)

@@ -70,17 +70,20 @@ fusion::findInvariantProduct(ReduceOp sum, SizeAnalysis &sizes) {
   return std::nullopt;
 }
 
-/// The operands are narrowed here, as the kernel may find them stored wide.
+/// The operands pass through the terms' type, as the kernel may find them
+/// stored wide. They return to their own, or the products would be rounded.
 Ref KernelFormer::dot(InvariantProduct product, const Combiner &combiner,
                       const Demand &source, Node node) {
   node.isDot = true;
   node.types = {Float32Type::get(product.term.getContext())};
   for (Value operand : product.multiply->getOperands()) {
     Ref value = demand(operand, source);
-    node.operands.push_back(getElementTypeOrSelf(operand) == product.term
-                                ? value
-                                : add(Node::compute<arith::TruncFOp>(
-                                      node.loc, product.term, value)));
+    if (Type own = getElementTypeOrSelf(operand); own != product.term) {
+      value =
+          add(Node::compute<arith::TruncFOp>(node.loc, product.term, value));
+      value = add(Node::compute<arith::ExtFOp>(node.loc, own, value));
+    }
+    node.operands.push_back(value);
   }
   return addFold(combiner, source, std::move(node));
 }

@@ -29,6 +29,9 @@ fusion::scheduleBatchInvariant(const KernelSummary &summary, bool maySplit) {
     BitSet over = toSet(graph[id].over);
     scanned |= graph[id].running ? over : 0;
 
+    // Only one dimension can have the threads that its folds would have alone.
+    if (maySplit && over != toSet(graph[graph.getFolds().front()].over))
+      return std::nullopt;
     // One fold must not cut the axes of another into two dimensions.
     if (graph.getFolds().size() > 1 &&
         llvm::count_if(summary.dims, [&](const DimSummary &dim) {

@@ -14,7 +14,7 @@
 using namespace mlir;
 using namespace mlir::fusion;
 
-/// A shorter axis would be unrolled.
+/// The columns of the narrowest instruction.
 static constexpr int64_t kPadded = 8;
 
 /// Returns the axes that only one side of `dot` has.
@@ -44,12 +44,15 @@ static KernelGraph pad(KernelGraph graph, unsigned side) {
   Expr isFirst = graph.addAxis(graph.getContext().getConstant(kPadded)) * -1;
   return graph.transform([&](KernelGraph &copy, unsigned id, Node node) {
     if (node.isDot) {
-      Ref &term = node.operands[side];
+      Ref &operand = node.operands[side];
+      Ref term = copy.findTensorTerms(node).value_or(
+          std::array{operand, operand})[side];
       Type type = copy.getType(term);
       Ref mask = copy.addMask(node.loc, isFirst),
           zero = copy.add(Node::constant(node.loc, FloatAttr::get(type, 0)));
       term = copy.add(
           Node::compute<arith::SelectOp>(node.loc, type, {mask, term, zero}));
+      operand = copy.convert(term, copy.getType(operand));
     }
     if (node.kind == Node::Store && graph[id].folds)
       node.conditions.push_back(isFirst);

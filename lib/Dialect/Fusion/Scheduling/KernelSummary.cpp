@@ -225,11 +225,14 @@ int64_t KernelSummary::countLiveWords(
   return *llvm::max_element(live) + accumulators;
 }
 
-/// Sorts the axes by falling stride in the first large access that has them.
-SmallVector<unsigned> KernelSummary::orderAxes() const {
+/// Sorts `axes` by falling stride in the first of `accesses` that has them.
+static void sortAxes(MutableArrayRef<unsigned> axes,
+                     ArrayRef<unsigned> accesses,
+                     const KernelSummary &summary) {
+  const KernelGraph &graph = summary.graph;
   auto getKey = [&](unsigned axis) {
     Expr variable = graph.getAxis(axis);
-    for (auto [rank, id] : llvm::enumerate(largeAccesses)) {
+    for (auto [rank, id] : llvm::enumerate(accesses)) {
       if (!(graph[id].axes & bit(axis)))
         continue;
       std::optional<Expr> stride = graph[id].offset.getStride(variable);
@@ -238,22 +241,42 @@ SmallVector<unsigned> KernelSummary::orderAxes() const {
             rank, estimate(stride->getRange().hi < 0 ? *stride * -1 : *stride));
       // A gather stays within the axis that it indexes.
       for (const Atom *data : graph[id].offset.getVariables())
-        if (data->kind == Atom::Data && !limited &&
+        if (data->kind == Atom::Data && !summary.limited &&
             graph[data->tag].axes & bit(axis) &&
             graph[id].offset.getStride(data->expr) == 1 &&
-            !getUnitAxis(graph[id]))
+            !summary.getUnitAxis(graph[id]))
           return std::pair(rank, int64_t{1});
       // What goes through a division or a gather of rows keeps the results'
       // order.
       return std::pair(rank, kMaxElements);
     }
-    return std::pair(largeAccesses.size(), kMaxElements);
+    return std::pair(accesses.size(), kMaxElements);
   };
-  SmallVector<unsigned> order = getMembers(graph.getAllAxes());
-  llvm::sort(order, [&](unsigned a, unsigned b) {
+  llvm::sort(axes, [&](unsigned a, unsigned b) {
     return std::pair(getKey(a), b) > std::pair(getKey(b), a);
   });
+}
+
+SmallVector<unsigned> KernelSummary::orderAxes() const {
+  SmallVector<unsigned> order = getMembers(graph.getAllAxes());
+  sortAxes(order, largeAccesses, *this);
   return order;
+}
+
+/// Which load is the largest depends on the batch. So a fold's terms follow the
+/// first load that has the most of its axes.
+static void sortInvariantly(DimSummary &dim, const KernelSummary &summary) {
+  const KernelGraph &graph = summary.graph;
+  auto loads = llvm::filter_to_vector(
+      llvm::seq<unsigned>(graph.getNodes().size()),
+      [&](unsigned id) { return graph[id].kind == Node::Load; });
+  auto countAxes = [&, axes = toSet(dim.axes)](unsigned id) {
+    return llvm::popcount(graph[id].axes & axes);
+  };
+  llvm::sort(loads, [&](unsigned a, unsigned b) {
+    return std::pair(countAxes(a), b) > std::pair(countAxes(b), a);
+  });
+  sortAxes(dim.axes, loads, summary);
 }
 
 void KernelSummary::groupAxes() {
@@ -266,6 +289,12 @@ void KernelSummary::groupAxes() {
     if (node.kind == Node::Within && llvm::has_single_bit(node.axes))
       choosing |= node.axes;
   }
+  // An unrolled axis could take a dot off tensor cores, and so change its bits.
+  if (graph.getSizes().isBatchInvariant() &&
+      llvm::any_of(graph.getNodes(), [](const Node &node) {
+        return node.isDot && isa<FloatType>(node.types[0]);
+      }))
+    choosing = 0;
   SmallVector<unsigned> order = orderAxes();
   BitSet alone = limited | (isByRows ? bit(order.back()) : 0);
   // Where items are wide, a block takes one, and works out its rows only once.
@@ -317,6 +346,9 @@ void KernelSummary::groupAxes() {
     if (!isUnrolled)
       inner = dim - dims.begin();
   }
+  for (DimSummary &dim : dims)
+    if (dim.isFolded && graph.getSizes().isBatchInvariant())
+      sortInvariantly(dim, *this);
   for (const Node &node : graph.getNodes())
     for (DimSummary &dim : dims)
       if ((node.isSequential() || node.running) &&

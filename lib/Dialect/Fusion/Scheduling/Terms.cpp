@@ -67,16 +67,19 @@ static bool fitsIn(Type source, FloatType type) {
                                              type.getFloatSemantics());
 }
 
-/// Returns `operand`, without the way through a wider type if it took one.
+/// Returns `operand`, without a narrowing and widening that change nothing.
 static Ref skipRoundTrip(KernelGraph &graph, Ref operand) {
-  if (!graph[operand.node].is<arith::TruncFOp>())
+  if (!graph[operand.node].is<arith::ExtFOp>())
     return operand;
-  Ref wide = graph[operand.node].operands[0], source = findSource(graph, wide);
-  auto type = cast<FloatType>(graph.getType(operand));
-  return fitsIn(graph.getType(source), type)
-             ? graph.convert(source, type,
-                             graph[wide.node].is<arith::UIToFPOp>())
-             : operand;
+  Ref narrow = graph[operand.node].operands[0];
+  if (!graph[narrow.node].is<arith::TruncFOp>())
+    return operand;
+  Ref wide = graph[narrow.node].operands[0], source = findSource(graph, wide);
+  auto type = cast<FloatType>(graph.getType(narrow));
+  if (!fitsIn(graph.getType(source), type))
+    return operand;
+  narrow = graph.convert(source, type, graph[wide.node].is<arith::UIToFPOp>());
+  return graph.convert(narrow, graph.getType(operand));
 }
 
 KernelGraph fusion::prepareTerms(const KernelGraph &graph,
