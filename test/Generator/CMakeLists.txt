@@ -11,6 +11,7 @@ fusion_add_tool(fusion-fuzz
   Schedules.cpp
   Shrink.cpp
   Signature.cpp
+  TensorFlops.cpp
   TensorSchedules.cpp
   fusion-fuzz.cpp
   LINK FusionBuilder FusionCompiler FusionReference FusionRunner MLIRParser)

@@ -23,6 +23,8 @@ struct Settings {
   uint64_t scheduleSeed = 0;
   /// Whether most of the schedules so drawn give their dots to tensor cores.
   bool favorsTensorCores = false;
+  /// Whether they also suit a producer, if the target has warpgroups.
+  bool favorsProducers = false;
   /// Seeds the order in which the simulator runs blocks and warps.
   uint32_t orderSeed = 0;
 };
@@ -61,6 +63,13 @@ Case unfuse(const Case &test);
 /// times that of the unfused program.
 llvm::Error checkEstimate(const Case &test, ::fusion::Runner &simulator);
 
+/// Returns the least work that the schedules of `entry` give to tensor cores,
+/// if no size is 0.
+double countTensorFlops(func::FuncOp entry);
+
+/// Fails if the launches in the simulator's `report` did less than that.
+llvm::Error checkTensorFlops(double promised, const llvm::json::Object &report);
+
 /// Removes the ops and arguments that no result needs.
 void prune(Case &test);
 
@@ -80,9 +89,13 @@ struct Failure {
 ::fusion::RunResult simulate(const Case &test, ::fusion::Runner &simulator);
 
 /// The instructions whose use is counted, and how many cases had each.
-inline constexpr std::array<StringLiteral, 4> kCountedInstructions = {
-    "mma.sync", "wgmma.mma_async", "cp.async.commit_group",
-    "cp.async.bulk.tensor"};
+inline constexpr std::array<StringLiteral, 6> kCountedInstructions = {
+    "mma.sync",
+    "wgmma.mma_async",
+    "cp.async.commit_group",
+    "cp.async.bulk.tensor",
+    "setmaxnreg",
+    "multicast::cluster"};
 using Tally = std::array<uint64_t, kCountedInstructions.size()>;
 
 /// Compiles, simulates and checks the case, in a child process

@@ -24,9 +24,9 @@ struct Named {
 
 class DotWriter {
 public:
-  explicit DotWriter(Draft &draft)
+  DotWriter(Draft &draft, bool isPlain)
       : draft(draft), b(draft.b), random(draft.random),
-        f32(b.getOpBuilder().getF32Type()), isPlain(random.percent(30)),
+        f32(b.getOpBuilder().getF32Type()), isPlain(isPlain),
         oddPercent(isPlain ? 0 : random.pick({0, 30, 30, 100})),
         dynamicPercent(random.pick({0, 0, 0, 30, isPlain ? 0 : 100})) {}
 
@@ -413,13 +413,20 @@ Case generator::generateDots(MLIRContext &context, uint64_t seed) {
   Case test{ModuleOp::create(UnknownLoc::get(&context)), {}, {}};
   Draft draft(*test.module, seed);
   Random &random = draft.random;
-  DotWriter(draft).write(test);
+  // Only plain operands are boxes that a producer could copy.
+  bool isPlain = random.percent(40);
+  DotWriter(draft, isPlain).write(test);
 
   test.settings.arch = random.pick({"sm_90a", "sm_90a", "sm_90a", "sm_90a",
                                     "sm_80", "sm_80", "sm_90", "sm_120"});
   test.settings.hasStrictMath = random.percent(4);
+  test.settings.favorsProducers = isPlain && random.percent(60);
+  if (test.settings.favorsProducers)
+    test.settings.arch = "sm_90a";
   test.settings.scheduleSeed =
-      random.percent(50) ? random.between(1, 1 << 30) : 0;
+      test.settings.favorsProducers || random.percent(50)
+          ? random.between(1, 1 << 30)
+          : 0;
   test.settings.favorsTensorCores = true;
   test.settings.orderSeed = random.below(1000);
   return test;

@@ -16,8 +16,10 @@ namespace mlir::fusion::generator {
 
 class RandomScheduler {
 public:
-  RandomScheduler(const KernelGraph &graph, Random &random)
-      : graph(graph), random(random) {}
+  /// A draw for a producer has eight warps, and often clusters that share an
+  /// operand. The kernel must then be allowed all registers.
+  RandomScheduler(const KernelGraph &graph, Random &random, bool isForProducer)
+      : graph(graph), random(random), isForProducer(isForProducer) {}
 
   /// Each of these draws a schedule, and returns the graph with places that
   /// suit it. It returns nothing if the draw is of no use.
@@ -60,6 +62,7 @@ private:
 
   const KernelGraph &graph;
   Random &random;
+  bool isForProducer;
   Schedule schedule;
   /// Whether the draw has one loop, and copies whole vectors to rings, as TMA
   /// needs. Few would by chance.

@@ -89,7 +89,14 @@ static LogicalResult roundTrip(ModuleOp module, uint64_t seed) {
   return back.run(module);
 }
 
-static llvm::Expected<std::string> compile(const Case &test) {
+namespace {
+struct Compiled {
+  std::string program;
+  double tensorFlops = 0;
+};
+} // namespace
+
+static llvm::Expected<Compiled> compile(const Case &test) {
   const Settings &settings = test.settings;
   OwningOpRef<ModuleOp> module = test.module.get().clone();
   std::string message;
@@ -114,6 +121,13 @@ static llvm::Expected<std::string> compile(const Case &test) {
   options.arch = settings.arch;
   options.addsSpecificTarget = false;
   options.math = settings.hasStrictMath ? MathMode::Strict : MathMode::Default;
+  double tensorFlops = 0;
+  if (settings.favorsTensorCores) {
+    OwningOpRef<ModuleOp> scheduled = module->clone();
+    if (failed(lower(*scheduled, options, Stage::Scheduled)))
+      return llvm::createStringError(message);
+    tensorFlops = countTensorFlops(*scheduled->getOps<func::FuncOp>().begin());
+  }
   // The pipeline verifies nothing, so some cases go by way of their tiles'
   // text.
   if (settings.orderSeed % 4 == 0 &&
@@ -124,7 +138,7 @@ static llvm::Expected<std::string> compile(const Case &test) {
   FailureOr<std::string> program = compileProgram(*module, options);
   if (failed(program))
     return llvm::createStringError(message);
-  return *program;
+  return Compiled{*program, tensorFlops};
 }
 
 static ::fusion::RunResult run(const Case &test, StringRef program,
@@ -136,7 +150,8 @@ static ::fusion::RunResult run(const Case &test, StringRef program,
 
 ::fusion::RunResult generator::simulate(const Case &test,
                                         ::fusion::Runner &simulator) {
-  return run(test, llvm::ExitOnError("compiler: ")(compile(test)), simulator);
+  return run(test, llvm::ExitOnError("compiler: ")(compile(test)).program,
+             simulator);
 }
 
 /// Runs in the child, which it ends at the first error. If there is none, it
@@ -147,7 +162,7 @@ static void runStages(const Case &test) {
       ::fusion::Runner::openSimulator(getSimulatorOptions(test.settings)));
   if (test.settings.isEstimated)
     return ExitOnError("slow: ")(checkEstimate(test, simulator));
-  std::string program = ExitOnError("compiler: ")(compile(test));
+  auto [program, tensorFlops] = ExitOnError("compiler: ")(compile(test));
   ::fusion::RunResult result = run(test, program, simulator);
   if (func::FuncOp entry = test.getEntry(); test.settings.hasStrictMath)
     entry->setAttr(FusionDialect::kNoContractionAttr,
@@ -156,6 +171,7 @@ static void runStages(const Case &test) {
       checkResults(test.getEntry(), test.inputs, result.outputs));
   if (!verdict.passed)
     ExitOnError("wrong result\n")(llvm::createStringError(verdict.summary));
+  ExitOnError("slow: ")(checkTensorFlops(tensorFlops, result.report));
   for (StringRef instruction : kCountedInstructions)
     if (StringRef(program).contains(instruction))
       llvm::errs() << instruction << '\n';

@@ -229,7 +229,7 @@ bool RandomScheduler::isWorthTrying(double spare) const {
     covered *= double(llvm::alignTo(extent, unit));
   }
   // Axes over the pieces of items are far longer than the work along them.
-  return covered <= 4 * points + spare && covered <= 1 << 21 &&
+  return covered <= 4 * points + spare && covered <= std::max(0x1p21, spare) &&
          succeeded(ScheduleAttr::verify([&] { return emitError(graph[0].loc); },
                                         schedule));
 }
@@ -237,8 +237,8 @@ bool RandomScheduler::isWorthTrying(double spare) const {
 /// Gives `kernel` a schedule, unless none that is drawn is legal.
 static bool tryToSchedule(KernelOp kernel, const KernelGraph &graph,
                           const Target &target, Random &random,
-                          bool forTensorCores) {
-  RandomScheduler scheduler(graph, random);
+                          bool forTensorCores, bool isForProducer = false) {
+  RandomScheduler scheduler(graph, random, isForProducer);
   ScopedDiagnosticHandler silence(kernel.getContext(), [](Diagnostic &) {});
   for (int tries = forTensorCores ? 200 : 60; tries > 0; --tries) {
     std::optional<KernelGraph> placed =
@@ -249,8 +249,8 @@ static bool tryToSchedule(KernelOp kernel, const KernelGraph &graph,
     OpBuilder builder(kernel);
     KernelOp scheduled = placed->write(builder, &scheduler.getSchedule());
     // Without a bound on registers, the compiler chooses the hints.
-    if (random.percent(40))
-      scheduled.setRegisters(128);
+    if (isForProducer || random.percent(40))
+      scheduled.setRegisters(isForProducer ? 248 : 128);
     kernel->replaceAllUsesWith(scheduled);
     kernel.erase();
     return true;
@@ -281,8 +281,10 @@ LogicalResult generator::scheduleRandomly(func::FuncOp entry,
     std::optional<KernelGraph> dots =
         settings.favorsTensorCores && random.percent(92) ? findAllDots(*graph)
                                                          : std::nullopt;
-    if (!dots || !tryToSchedule(kernel, prepareTerms(*dots, target), target,
-                                random, /*forTensorCores=*/true))
+    if (!dots ||
+        !tryToSchedule(kernel, prepareTerms(*dots, target), target, random,
+                       /*forTensorCores=*/true,
+                       settings.favorsProducers && target.hasWarpgroups))
       tryToSchedule(kernel, *graph, target, random, /*forTensorCores=*/false);
   }
   return success();

@@ -11,7 +11,7 @@ using enum Binding;
 
 /// Tensor cores make light work of idle points.
 static constexpr double kSparePoints = 1 << 18;
-static constexpr int64_t kMaxWarps = 16, kMaxSums = 128;
+static constexpr int64_t kMaxWarps = 16, kWarpsWithProducer = 8, kMaxSums = 128;
 
 static void dropUnits(Factors &layout) {
   llvm::erase_if(layout, [](const Factor &factor) { return factor.size == 1; });
@@ -40,14 +40,19 @@ RandomScheduler::drawSides(const Node &dot) {
 Factors RandomScheduler::drawAccumulators(Sides sides, Type term,
                                           bool hasWarpgroups) {
   int64_t halfLines = random.pick({1, 1, 1, 2, 2, 2, 2, 3, 4});
+  int64_t across = random.pick({1, 1, 1, 2, 2, 3, 4}),
+          down = hasWarpgroups ? random.pick({4, 4, 4, 8, 8, 12})
+                               : random.pick({1, 1, 2, 2, 3, 4});
+  if (isForProducer) {
+    down = hasWarpgroups ? random.pick({4, 8}) : random.pick({1, 2, 4});
+    across = kWarpsWithProducer / down;
+  }
   Factors layout = {
       {Registers, sides.depth, halfLines * 64 / getByteWidth(term)},
       {Registers, sides.rows, random.pick({1, 1, 1, 2, 2, 3})},
-      {Warps, sides.columns, random.pick({1, 1, 1, 2, 2, 3, 4})}};
+      {Warps, sides.columns, across}};
   random.shuffle(layout);
-  layout.push_back({Warps, sides.rows,
-                    hasWarpgroups ? random.pick({4, 4, 4, 8, 8, 12})
-                                  : random.pick({1, 1, 2, 2, 3, 4})});
+  layout.push_back({Warps, sides.rows, down});
   layout.push_back({Registers, sides.columns,
                     random.pick({1, 2, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 32})});
   if (!hasWarpgroups && random.percent(60))
@@ -130,7 +135,13 @@ void RandomScheduler::drawTensorOuter(Sides sides) {
   if (isTidy) {
     for (unsigned dim : llvm::seq<unsigned>(schedule.dims.size()))
       if (dim != sides.depth)
-        schedule.outer.push_back({Grid, dim, Factor::kRest});
+        schedule.outer.push_back(
+            {isForProducer && random.percent(20) ? Serial : Grid, dim,
+             Factor::kRest});
+    if (isForProducer && random.percent(60))
+      schedule.outer.push_back({Cluster,
+                                random.pick({sides.rows, sides.columns}),
+                                random.pick({2, 2, 2, 2, 3, 4})});
     if (random.percent(20))
       schedule.outer.push_back({random.pick({Grid, Grid, Cluster}), sides.depth,
                                 random.between(2, 3)});
@@ -179,7 +190,7 @@ RandomScheduler::drawForTensorCores(const Target &target) {
   if (!terms)
     return std::nullopt;
   schedule = {};
-  isTidy = random.percent(target.hasWarpgroups ? 60 : 30);
+  isTidy = isForProducer || random.percent(target.hasWarpgroups ? 60 : 30);
   drawDims();
   std::optional<Sides> sides = drawSides(dot);
   if (!sides)
@@ -194,7 +205,7 @@ RandomScheduler::drawForTensorCores(const Target &target) {
     return std::nullopt;
   drawTensorOuter(*sides);
   KernelGraph placed = drawTensorPlaces(*sides);
-  if (!isWorthTrying(kSparePoints))
+  if (!isWorthTrying(kSparePoints * (isForProducer ? 32 : 1)))
     return std::nullopt;
 
   if (!isTidy)
