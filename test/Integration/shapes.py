@@ -99,6 +99,29 @@ class Scans(unittest.TestCase):
         (kernel,) = run(program, x, outputs=[np.cumsum(x, 1, np.int32)])
         self.assertLess(kernel["warp_instructions"]["total"], x.size)
 
+    def test_a_scan_of_a_scan_is_cut_into_chunks_too(self):
+        program = """
+            func.func @f(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
+              %y = fusion.scan add %x dim 0 : tensor<?x?xi32>
+              %z = fusion.scan add %y dim 0 : tensor<?x?xi32>
+              return %z : tensor<?x?xi32>
+            }"""
+        x = small_integers(9001, 5)
+        kernels = run(program, x, outputs=[x.cumsum(0).cumsum(0).astype(np.int32)])
+        self.assertEqual(len(kernels), 6)
+
+    def test_a_padded_scan_is_not_stored(self):
+        program = """
+            func.func @f(%x: tensor<?x50xi32>) -> tensor<?x53xi32> {
+              %c = arith.constant -7 : i32
+              %y = fusion.scan min %x dim 1 : tensor<?x50xi32>
+              %z = fusion.pad %y, %c low [1, 2] high [0, 1] : tensor<?x50xi32> to tensor<?x53xi32>
+              return %z : tensor<?x53xi32>
+            }"""
+        x = small_integers(9, 50)
+        wanted = np.pad(np.minimum.accumulate(x, 1), [(1, 0), (2, 1)], constant_values=-7)
+        self.assertEqual(len(run(program, x, outputs=[wanted])), 1)
+
     def test_a_sum_along_another_axis_comes_first(self):
         program = """
             func.func @f(%x: tensor<?x5x?xi32>) -> tensor<5x?xi32> {

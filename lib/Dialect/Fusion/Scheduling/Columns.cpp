@@ -8,11 +8,12 @@ using namespace mlir::fusion;
 /// A fold this short, such as a pooling window, is one thread's work.
 static constexpr int64_t kMaxWindow = 32;
 
-/// A block keeps this much of its columns, so that four share a multiprocessor.
-static constexpr int64_t kKeptBytes = 48 << 10, kPortableCluster = 8;
+/// A block keeps this much of its columns, so that three share a
+/// multiprocessor.
+static constexpr int64_t kKeptBytes = 64 << 10, kPortableCluster = 8;
 
-/// Halves the lanes along the rows of `tiling`, and sends them down the
-/// columns. Fails if a row of the tile would have under `least` bytes.
+/// Halves the columns of `tiling`. Fails if a row of the tile would have under
+/// `least` bytes.
 static bool narrow(Tiling &tiling, const KernelSummary &summary,
                    unsigned folded, int64_t least) {
   Shares &row = tiling[summary.inner];
@@ -20,6 +21,12 @@ static bool narrow(Tiling &tiling, const KernelSummary &summary,
   if (row.threads % 2 != 0 ||
       row.getTile() * getByteWidth(lead.source.getType()) < 2 * least)
     return false;
+  // Threads meet once for each column that they hold, so those go first.
+  if (row.vector > 4 && row.peel == 1) {
+    row.vector /= 2;
+    tiling[folded].unroll *= tiling[folded].vector == 1 ? 2 : 1;
+    return true;
+  }
   row.threads /= 2;
   tiling[folded].threads *= 2;
   return true;
@@ -146,8 +153,12 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
     tiling[*folded].vector = std::clamp<int64_t>(
         kUsualWords / (numScans * tiling.countRegisters()), 1, kLoadsInFlight);
   int64_t unroll = tiling[*folded].vector > 1 ? 1 : getUnroll(summary, tiling);
+  // A guess that columns are short saves little if they are few, and may be far
+  // off.
+  bool mayBeLong =
+      !summary.dims[*folded].isBounded && tiling.countBlocks() < target.numSMs;
   while (tiling.getNumThreads() < kThreads &&
-         tiling.countTiles(*folded) > 2 * unroll)
+         (mayBeLong || tiling.countTiles(*folded) > 2 * unroll))
     tiling[*folded].threads *= 2;
   tiling.fill(kThreads);
   int64_t tiles = tiling.countTiles(*folded);
@@ -155,7 +166,9 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
       summary.dims[*folded].isBounded && tiles <= 2 * unroll &&
       tiles * tiling.countRegisters() * summary.countLiveWords(*folded) <=
           kMaxWords;
-  tiling[*folded].unroll = fits ? tiles : std::min(tiles, unroll);
+  tiling[*folded].unroll = fits        ? tiles
+                           : mayBeLong ? unroll
+                                       : std::min(tiles, unroll);
   bool isLooped = tiling.countTiles(*folded) > 1 &&
                   summary.dims[inner].isParallel() &&
                   !summary.largeAccesses.empty();

@@ -42,7 +42,16 @@ Temporary::Temporary(const KernelGraph &graph, const Node &node, BitSet axes,
     : loc(node.loc) {
   Shape shape, index;
   SmallVector<int64_t> declared;
-  for (unsigned axis : getMembers(axes)) {
+  // It is laid out as the kernel runs.
+  KernelSummary summary(graph);
+  std::rotate(summary.dims.begin() + summary.inner,
+              summary.dims.begin() + summary.inner + 1, summary.dims.end());
+  SmallVector<unsigned> order;
+  for (const DimSummary &dim : summary.dims)
+    order.append(dim.axes);
+  for (unsigned axis : order) {
+    if (!(axes & bit(axis)))
+      continue;
     shape.push_back(graph.getExtents()[axis]);
     index.push_back(graph.getAxis(axis));
     declared.push_back(
@@ -325,10 +334,9 @@ static Graphs cut(const KernelGraph &graph,
     return whole ? cutIntoChunks(*whole, graph, *scanned, target, block)
                  : Graphs();
   BitSet looped = whole ? getLoopedAxes(whole->schedule) : graph.getAllAxes();
-  BitSet reduced = 0, stored = 0, phases = 0;
+  BitSet stored = 0, phases = 0;
   for (auto [id, node] : llvm::enumerate(graph.getNodes())) {
     stored |= node.isSink() ? node.axes : 0;
-    reduced |= node.isReduction() ? toSet(node.over) : 0;
     phases |= node.isReduction() ? summary.phases[id] : 0;
   }
   // Of a kernel that is all folds, the last two phases may well be one pass.
@@ -341,8 +349,12 @@ static Graphs cut(const KernelGraph &graph,
     });
   // A scan can be cut into chunks once no other fold shares its axis.
   return cutAfterFolds(graph, block, [&](unsigned id) {
-    return graph[id].running && !graph[id].isSort &&
-           toSet(graph[id].over) & reduced & looped;
+    const Node &scan = graph[id];
+    return scan.running && !scan.isSort &&
+           llvm::any_of(graph.getFolds(), [&](unsigned user) {
+             return graph[user].folds & bit(scan.foldNumber) &&
+                    toSet(graph[user].over) & toSet(scan.over) & looped;
+           });
   });
 }
 
@@ -366,9 +378,8 @@ static std::optional<Sequence> scheduleCut(const KernelGraph &graph,
   Graphs graphs =
       cutsLeft > 0 ? cut(graph, whole, target, *pieces.temporaries) : Graphs();
   for (const KernelGraph &piece : graphs) {
-    // The first of two may be a chain itself.
-    bool isChain = graphs.size() == 2 && &piece == graphs.begin() &&
-                   graph.getNodes().size() <= kMaxRecut;
+    // Either of two may be a chain, or a scan.
+    bool isChain = graphs.size() == 2 && graph.getNodes().size() <= kMaxRecut;
     std::optional<Sequence> inner = scheduleCut(
         dropUnusedAxes(piece), target, options, isChain ? cutsLeft - 1 : 0);
     if (!inner) {

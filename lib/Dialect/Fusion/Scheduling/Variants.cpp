@@ -240,12 +240,15 @@ void VariantLister::addRowLengths() {
   // A row that is read once gains from a bound only if it is short.
   bool isInvariant = graph.getSizes().isBatchInvariant(),
        isHeld = summary.countLiveWords(summary.inner) > 0;
+  // The largest cluster is slow to loop over rows that fill little of it.
+  bool isLooped = folded.size() > inner.axes.size();
+  size_t numBounds = isInvariant ? kRowBounds.size()
+                     : isHeld    ? kRowBounds.size() - isLooped
+                                 : 3;
   if (isLargeChain(graph))
     addBounds(inner.axes, kLargeChainBounds, 8);
   else
-    addBounds(inner.axes,
-              ArrayRef(kRowBounds).take_front(isHeld || isInvariant ? 7 : 3),
-              8);
+    addBounds(inner.axes, ArrayRef(kRowBounds).take_front(numBounds), 8);
 }
 
 void VariantLister::addColumnLengths() {

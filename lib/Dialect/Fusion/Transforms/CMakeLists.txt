@@ -4,8 +4,8 @@ fusion_add_library(FusionTransforms
   FitClusters.cpp
   GatherUpdates.cpp
   OneHotSums.cpp
-  ReduceFirst.cpp
   RewriteKernels.cpp
+  ScansLast.cpp
   ScatterByTargets.cpp
   Schedule.cpp
   Segment.cpp

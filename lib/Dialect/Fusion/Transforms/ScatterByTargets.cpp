@@ -184,8 +184,8 @@ Value Inverter::run() {
     return {};
   bool isOrdered = op.getMode() == ScatterMode::Ordered;
   if (!op.getCombiner())
-    return (isOrdered ? repaysOrder(kTableSteps) : repaysCopy()) ? assign()
-                                                                 : Value();
+    return (isOrdered && repaysOrder(kTableSteps)) || repaysCopy() ? assign()
+                                                                   : Value();
   if (isLargeAtomicSum()) {
     if (llvm::is_contained(itemAxes, std::ssize(updates) - 1))
       // Narrowing would saturate an infinity that no update touches.

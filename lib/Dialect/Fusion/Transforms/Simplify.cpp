@@ -152,7 +152,7 @@ static LogicalResult prune(func::FuncOp entry, SizeAnalysis &sizes) {
 static LogicalResult simplify(func::FuncOp entry, SizeAnalysis &sizes) {
   llvm::for_each(entry.getOps<ScatterOp>(), relaxScatter);
   lookUpOneHotSums(entry, sizes);
-  reduceBeforeScans(entry, sizes);
+  moveScansLast(entry, sizes);
   scatterByTargets(entry, sizes);
   expandSorts(entry, sizes);
   widenAccumulators(entry, sizes);

@@ -33,8 +33,8 @@ Value gatherUpdates(ScatterOp op, SizeAnalysis &sizes);
 /// may be meant to cancel the product.
 void contractProducts(func::FuncOp entry);
 
-/// Moves a reduction ahead of a scan of its kind along another axis.
-void reduceBeforeScans(func::FuncOp entry, SizeAnalysis &sizes);
+/// Moves reductions and pads ahead of the scans that feed them.
+void moveScansLast(func::FuncOp entry, SizeAnalysis &sizes);
 
 } // namespace mlir::fusion
 
