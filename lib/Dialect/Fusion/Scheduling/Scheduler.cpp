@@ -6,6 +6,7 @@
 #include "Dialect/Fusion/Scheduling/Joins.h"
 #include "Dialect/Fusion/Scheduling/OnePass.h"
 #include "Dialect/Fusion/Scheduling/Proposals.h"
+#include "Dialect/Fusion/Scheduling/Variants.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
@@ -90,8 +91,11 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
   if (merged.isNarrow() && summary.dims[summary.inner].axes.size() > 1) {
     KernelGraph joined = joinNeighbours(summary.graph);
     KernelSummary byRows(joined, /*isByRows=*/true);
+    // A row of unknown length suits this only if variants take the short ones.
     if (Tiling tiling = schedulePointwise(byRows, target);
-        !tiling.isNarrow() && offer(byRows, joined, tiling.getSchedule()))
+        !tiling.isNarrow() &&
+        (byRows.dims[byRows.inner].isBounded || repaysRowVariants(joined)) &&
+        offer(byRows, joined, tiling.getSchedule()))
       return;
   }
   offer(summary, summary.graph, merged.getSchedule());

@@ -16,10 +16,13 @@ static constexpr std::array<int64_t, 2> kShortRowBounds = {8, 32};
 static constexpr std::array<int64_t, 4> kColumnBounds = {8, 32, 128, 1024};
 /// A kernel with so much code gets fewer variants.
 static constexpr size_t kLargeKernel = 128, kManyFolds = 8;
+static constexpr int64_t kFewAxes = 5, kFewAccesses = 10;
 static constexpr std::array<int64_t, 2> kLargeChainBounds = {1024, 4096};
 /// Elementwise rows are too short to peel, or a warp's work, or a block's.
 static constexpr std::array<int64_t, 2> kPeeledBounds = {kMinPeeledRow - 1,
                                                          8192};
+/// More sizes than this are seldom all whole vectors.
+static constexpr size_t kMaxAlignedSizes = 8;
 /// A sort pays for all of its tile, whatever is masked.
 static constexpr std::array<int64_t, 5> kSortBounds = {16, 64, 256, 1024, 2048};
 /// So few rows, if they are this long, are each spread over several blocks.
@@ -64,6 +67,12 @@ static bool isLargeChain(const KernelGraph &graph) {
          !graph.getSizes().isBatchInvariant();
 }
 
+bool fusion::repaysRowVariants(const KernelGraph &graph) {
+  return std::ssize(graph.getExtents()) <= kFewAxes &&
+         llvm::count_if(graph.getNodes(), std::mem_fn(&Node::isAccess)) <=
+             kFewAccesses;
+}
+
 std::optional<Variant> fusion::assumeAligned(const KernelGraph &graph) {
   KernelSummary summary(graph);
   // These wait for their arithmetic, however narrow the accesses.
@@ -95,7 +104,7 @@ std::optional<Variant> fusion::assumeAligned(const KernelGraph &graph) {
       sizes.insert_range(length.getVariables());
     }
   }
-  if (sizes.empty())
+  if (sizes.empty() || sizes.size() > kMaxAlignedSizes)
     return std::nullopt;
   Expr margin = graph.getContext().getConstant(0);
   for (const Atom *size : sizes)
@@ -286,7 +295,8 @@ void VariantLister::addLengths() {
     addBounds(summary.dims[*sorted].axes, kSortBounds, 1);
   else if (inner.isFolded && !inner.isSequential && !inner.isLimited)
     addRowLengths();
-  else if (graph.getFolds().empty() && !summary.limited)
+  else if (graph.getFolds().empty() && !summary.limited &&
+           repaysRowVariants(graph))
     addRunLengths();
 }
 

@@ -28,6 +28,10 @@ std::optional<Variant> assumeAligned(const KernelGraph &graph);
 /// then those for a few long folds.
 SmallVector<Variant> assumeBounded(const KernelGraph &graph);
 
+/// Whether a kernel without folds is small enough to get variants for the
+/// lengths of its rows.
+bool repaysRowVariants(const KernelGraph &graph);
+
 /// Returns the variant that serves the row length which `estimate` guesses.
 std::optional<KernelGraph> assumeTypical(const KernelGraph &graph);
 
