@@ -94,6 +94,12 @@ static SmallVector<BitSet> findPasses(const KernelGraph &graph,
 
 bool fusion::areAlike(const Placement &placement, BitSet axes, unsigned from,
                       unsigned to) {
+  // A second copy of a layout without vectors is there to have its lanes
+  // turned.
+  if (ArrayRef<Factors> layouts = placement.getSchedule().layouts;
+      from != to && layouts[from] == layouts[to] &&
+      layouts[from].back().isThreads())
+    return false;
   return llvm::all_of(getMembers(placement.getDims(axes)), [&](unsigned dim) {
     auto list = [&](unsigned layout) {
       return llvm::map_to_vector(

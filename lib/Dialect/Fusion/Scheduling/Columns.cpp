@@ -52,13 +52,12 @@ static std::optional<Tiling> shareColumns(Tiling tiling,
   int64_t most = std::min(target.maxCluster, kPortableCluster);
   for (auto [least, cluster] : {std::pair<int64_t, int64_t>(128, 1),
                                 {64, std::min<int64_t>(most, 2)},
-                                {32, 2 * most}})
+                                {32, most}})
     while (countBlocks() > cluster && narrow(tiling, summary, folded, least)) {
     }
-  if (bytes == 0 || countBlocks() > 4 * most)
+  if (bytes == 0 || countBlocks() > most)
     return std::nullopt;
-  tiling[folded].cluster = std::min(
-      countBlocks(), countBlocks() > 2 * most ? target.maxCluster : most);
+  tiling[folded].cluster = countBlocks();
   return tiling;
 }
 
