@@ -18,7 +18,7 @@ MOST_WARP_INSTRUCTIONS = 2_000_000
 #: The search for large programs gives up after this many small ones.
 MOST_SKIPPED = 100_000
 #: The summary counts the programs at or past each of these ratios.
-THRESHOLDS = 1.25, 2, 10
+THRESHOLDS = 1.3, 2, 3, 10
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,15 @@ class Scans(unittest.TestCase):
         (kernel,) = run(program, x, outputs=[np.cumsum(x, 0, np.int32)])
         self.assertGreater(blocks([kernel])[0], 64)
 
+    def test_columns_of_wide_elements(self):
+        program = """
+            func.func @f(%x: tensor<256x32xi64>) -> tensor<256x32xi64> {
+              %y = fusion.scan add %x dim 0 : tensor<256x32xi64>
+              return %y : tensor<256x32xi64>
+            }"""
+        x = harness.random((256, 32), np.int64)
+        run(program, x, outputs=[x.cumsum(0)])
+
     def test_rows_of_odd_length_are_scanned_in_runs(self):
         program = """
             func.func @f(%x: tensor<259x1313xi32>) -> tensor<259x1313xi32> {

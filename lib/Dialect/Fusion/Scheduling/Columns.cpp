@@ -84,7 +84,7 @@ static std::optional<Tiling> scanByThreads(Tiling tiling,
     return std::nullopt;
   Shares &row = tiling[summary.inner];
   while (tiling.countBlocks() < 4 * kThreads * target.numSMs &&
-         row.vector * bytes > 4 && row.peel == 1)
+         row.vector > 1 && row.vector * bytes > 4 && row.peel == 1)
     row.vector /= 2;
   if (numLoads == 0 || tiling.countBlocks() < kThreads * target.numSMs)
     return std::nullopt;
