@@ -144,15 +144,14 @@ void fusion::convertAwaitSignal(kir::AwaitSignalOp op, Value signals) {
 
 /// Lane n arrives in block n. A wider scope would wait for all earlier writes,
 /// and there are only reads to order.
-void fusion::convertRelease(kir::ReleaseOp op, Value signals,
-                            bool followsReads) {
+void fusion::convertRelease(kir::ReleaseOp op, Value signals) {
   Location loc = op.getLoc();
   ImplicitLocOpBuilder builder(loc, op);
   auto getInt32 = [&](int64_t number) -> Value {
     return arith::ConstantIntOp::create(builder, number, 32);
   };
-  if (followsReads)
-    NVVM::SyncWarpOp::create(builder, getInt32(-1));
+  // A lane that still waited for the slot could miss its phase.
+  NVVM::SyncWarpOp::create(builder, getInt32(-1));
   Value signal = getSignal(builder, signals, op.getSlot());
   Value thread = NVVM::ThreadIdXOp::create(builder, builder.getI32Type());
   Value lane = arith::AndIOp::create(builder, thread, getInt32(31)),

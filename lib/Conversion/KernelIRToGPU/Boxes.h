@@ -49,7 +49,7 @@ void convertExpectBoxes(kir::ExpectBoxesOp op, Value signals,
                         bool followsReads);
 void convertCopyBox(kir::CopyBoxOp op, Value map, Value target, Value signals);
 void convertAwaitSignal(kir::AwaitSignalOp op, Value signals);
-void convertRelease(kir::ReleaseOp op, Value signals, bool followsReads);
+void convertRelease(kir::ReleaseOp op, Value signals);
 
 } // namespace mlir::fusion
 

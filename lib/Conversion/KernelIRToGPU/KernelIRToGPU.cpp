@@ -374,7 +374,7 @@ void KernelConverter::convertBoxOp(Operation *op) {
         convertAwaitSignal(await, pointers.at(await.getSignals()));
       })
       .Case([&](kir::ReleaseOp release) {
-        convertRelease(release, pointers.at(release.getSignals()), readsBoxes);
+        convertRelease(release, pointers.at(release.getSignals()));
       });
 }
 
