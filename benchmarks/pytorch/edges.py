@@ -139,6 +139,12 @@ _UNDEFINED = {
     "sort msort topk kthvalue mode median nanmedian": (*_INFINITE, "nan", "bounds", "constant"),
     # In three dimensions the CPU moves a NaN coordinate to the last pixel, and CUDA to the first.
     "nn.functional.grid_sample grid_sampler_3d": (*_INFINITE, "nan"),
+    # At NaN eager returns a variable that it never set, often the result for the element before.
+    **{
+        f"special.{shift}chebyshev_polynomial_{kind}": ("specials", "nan")
+        for shift in ("", "shifted_")
+        for kind in "tuvw"
+    },
     # Indices repeat, so once their values differ it matters which write lands last.
     **{f"nn.functional.max_unpool{n}d": (*_INFINITE, "nan", "bounds") for n in (1, 2, 3)},
 }

@@ -135,6 +135,7 @@ class Poles(Case):
         x = torch.tensor([-inf, -1e20, -3, -1, 0, 0.25, 1, 3, 1e20, inf], dtype=torch.float64)
         n = torch.tensor([-inf, -1, 0, 1, 2, 3.5, 4, 16, 17, 18, 500, inf, nan]).double()
         self.check(function, x[:, None], n)
+        self.assertTrue(torch.stack(jit(function)(x * nan, n[5])).isnan().all())
 
 
 class Sums(Exact):
