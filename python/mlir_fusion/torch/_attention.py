@@ -83,6 +83,8 @@ class Weighting(NamedTuple):
     #: The weights that dropout keeps, and their factor.
     kept: Tensor | None = None
     factor: float = 1
+    #: Whether the gradients start from the output as it was before it was rounded to `dtype`.
+    saves_unrounded: bool = False
 
 
 class _WeightedMean(torch.autograd.Function):  # type: ignore[misc]
@@ -94,15 +96,16 @@ class _WeightedMean(torch.autograd.Function):  # type: ignore[misc]
         weights = (masked - shift).exp()
         total = weights.sum(-1, keepdim=True)
         mean = _sum_over_keys(_select(how.kept, weights), v, how.dtype) / total
-        output = torch.where(total == 0, 0, _scaled(mean, how.factor)).to(how.dtype)
+        output = torch.where(total == 0, 0, _scaled(mean, how.factor))
+        rounded = output.to(how.dtype)
         # A row with no key has weights of exp(-inf - shift), where -inf - -inf would be NaN.
         log_total = torch.where(total == 0, 0, total.log())
         shifts = (shift, log_total) if how.is_biased else (shift + log_total,)
-        ctx.save_for_backward(scores, v, output, *shifts)
+        ctx.save_for_backward(scores, v, output if how.saves_unrounded else rounded, *shifts)
         ctx.how = how
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(maximum)
-        return output, maximum + log_total, maximum
+        return rounded, maximum + log_total, maximum
 
     @staticmethod
     def backward(ctx: Any, grad: Any, grad_lse: Any, _: None) -> tuple[Tensor | None, ...]:

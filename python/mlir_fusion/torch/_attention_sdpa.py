@@ -27,6 +27,7 @@ def _attend(
     dropout_p: float,
     is_causal: bool,
     scale: float,
+    is_wide: bool,
 ) -> Tensor:
     operands = [q, k, v] if given is None else [q, k, v, torch.atleast_2d(given)]
     batch = torch.broadcast_shapes(*(x.shape[:-2] for x in operands))
@@ -38,7 +39,7 @@ def _attend(
         allowed = causal if allowed is None else causal & allowed
     mask = Mask(allowed, allowed, allowed)
     scores = score(q.expand(*batch, -1, -1), k, scale, mask)
-    how = Weighting(q.dtype, mask, is_biased=bias is not None)
+    how = Weighting(q.dtype, mask, is_biased=bias is not None, saves_unrounded=is_wide)
     if dropout_p:
         kept = torch.bernoulli(q.new_empty(scores.shape, dtype=torch.bool), 1 - dropout_p)
         how = how._replace(kept=kept, factor=0 if dropout_p == 1 else 1 / (1 - dropout_p))
@@ -55,8 +56,11 @@ def _attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
+    is_wide: bool,
 ) -> Tensor:
-    options = dropout_p, is_causal, int(q.shape[-1]) ** -0.5 if scale is None else scale
+    """`is_wide` says that eager would compute it all in f32, as it does without a fused kernel."""
+    scale = int(q.shape[-1]) ** -0.5 if scale is None else scale
+    options = dropout_p, is_causal, scale, is_wide
     if not enable_gqa or q.shape[-3] == k.shape[-3] == v.shape[-3]:
         return _attend(q, k, v, attn_mask, *options)
     groups = math.lcm(int(k.shape[-3]), int(v.shape[-3]))
@@ -103,7 +107,7 @@ def _choose(
         model = original(*args, **named)
     if uses_library and kernel.is_found:
         return original(*args, **named)
-    return laid_out_as(_attention(*args, **named), model)
+    return laid_out_as(_attention(*args, **named, is_wide=not kernel.is_found), model)
 
 
 @contextlib.contextmanager
