@@ -8,8 +8,9 @@ import unittest
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
-from benchmarks.inductor import cache, check, command, cost, report, suite
+from benchmarks.inductor import cache, check, command, cost, replay, report, suite
 from benchmarks.inductor.cost import Cost, Launch, Measurement
 from benchmarks.inductor.recording import AtenCall, Storage, TritonCall, View
 
@@ -28,7 +29,12 @@ class Graphs(unittest.TestCase):
     def test_some_meet_the_limits(self):
         pattern = "^(add_rms_norm|cross_entropy|group_norm|embedding|mixture_of_experts)$"
         args = SimpleNamespace(pattern=pattern, check=False, cache=FOLDER, dump=FOLDER, chart=None)
-        self.assertEqual(command.run(args), [])
+        with mock.patch.object(replay, "run_region", wraps=replay.run_region) as regions:
+            self.assertEqual(command.run(args), [])
+        # The tokens' order is whole, although most blocks of other launches never ran.
+        call, memory, _ = regions.call_args.args
+        (order,) = (x for x in memory.tensors(call.args) if x.dtype == torch.int64)
+        self.assertEqual(sorted(order.tolist()), list(range(32768)))
         self.assertIn("triton_red_fused", (FOLDER / "group_norm.inductor.txt").read_text())
         self.assertIn("func.func", (FOLDER / "group_norm.fusion.txt").read_text())
 
