@@ -79,6 +79,42 @@ class Scans(unittest.TestCase):
         x = small_integers(100003)
         self.assertGreater(blocks(run(program, x | 1, x))[-1], 16)
 
+    def test_a_scan_along_several_axes_is_cut_into_chunks(self):
+        recur = """fusion.scan %a, %b dim 0 identity [1 : i32, 0 : i32] : !flat, !flat {
+            ^bb0(%a0: i32, %b0: i32, %a1: i32, %b1: i32):
+              %scale = arith.muli %a0, %a1 : i32
+              %moved = arith.muli %b0, %a1 : i32
+              %shift = arith.addi %moved, %b1 : i32
+              fusion.yield %scale, %shift : i32, i32
+            }"""
+        for rows, columns in (3, 70001), (70001, 3):
+            program = f"""
+                !x = tensor<{columns}x{rows}xi32>
+                !t = tensor<{rows}x{columns}xi32>
+                !flat = tensor<{rows * columns}xi32>
+                func.func @f(%x: !x) -> (!flat, !flat) {{
+                  %one = arith.constant dense<1> : !flat
+                  %t = fusion.permute %x dims [1, 0] : !x to !t
+                  %b = fusion.reshape %t : !t to !flat
+                  %a = arith.ori %b, %one : !flat
+                  %sums = fusion.scan add %a dim 0 : !flat
+                  %y:2 = {recur}
+                  return %sums, %y#1 : !flat, !flat
+                }}"""
+            self.assertGreater(blocks(run(program, small_integers(columns, rows)))[-1], 16)
+
+    def test_a_scan_is_narrowed_before_it_is_stored(self):
+        program = """
+            !wide = tensor<100000xf32>
+            func.func @f(%x: !wide, %tail: tensor<7xf32>) -> tensor<100007xbf16> {
+              %sums = fusion.scan add %x dim 0 : !wide
+              %all = fusion.concat %sums, %tail dim 0 : !wide, tensor<7xf32> to tensor<100007xf32>
+              %y = arith.truncf %all : tensor<100007xf32> to tensor<100007xbf16>
+              return %y : tensor<100007xbf16>
+            }"""
+        kernels = run(program, harness.random((100000,), np.float32), np.ones(7, np.float32))
+        self.assertLess(harness.traffic({"kernels": kernels[-1:]}), 4.1 * 100007)
+
     def test_columns_that_can_fill_the_gpu_are_scanned_in_one_pass(self):
         program = """
             func.func @f(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
@@ -165,6 +201,18 @@ class DynamicSizes(unittest.TestCase):
         self.assertEqual(len(run(SOFTMAX.format(1), harness.random((3, 7, 99), np.float32))), 1)
         kernels = run(SOFTMAX.format(1), harness.random((2, 9000, 5), np.float32))
         self.assertGreater(blocks(kernels)[0], 8)
+
+    def test_a_part_stops_at_the_last_row(self):
+        program = """
+            func.func @f(%x: tensor<?x?xi32>) -> tensor<?xi32> {
+              %y = fusion.reduce add %x dims [0] : tensor<?x?xi32> to tensor<?xi32>
+              return %y : tensor<?xi32>
+            }"""
+        work = []
+        for x in small_integers(60, 1001), small_integers(500, 1001):
+            first, *_ = run(program, x, outputs=[x.sum(0, np.int32)])
+            work.append(first["warp_instructions"]["total"])
+        self.assertLess(2 * work[0], work[1])
 
     def test_columns_wait_on_chip(self):
         x = harness.random((1, 900, 256), np.float32)
@@ -257,6 +305,23 @@ class ShortAxes(unittest.TestCase):
         x = small_integers(90000, 3)
         kernel = run(program, x, outputs=[x.sum(0, np.int32)])[0]
         self.assertEqual(max(b["read_by_width"].get("16", 0) for b in kernel["buffers"]), x.nbytes)
+
+    def test_a_wide_window_reads_its_input_narrow(self):
+        whole, part = "tensor<64x256xf32>", "tensor<60x252xf32>"
+        steps = "".join(
+            f"""%p{n} = fusion.slice %wide[{n // 5}, {n % 5}] : {whole} to {part}
+                %s{n + 1} = arith.addf %s{n}, %p{n} : {part}
+            """
+            for n in range(25)
+        )
+        program = f"""
+            func.func @f(%x: tensor<64x256xf16>) -> {part} {{
+              %wide = arith.extf %x : tensor<64x256xf16> to {whole}
+              %s0 = arith.constant dense<0.0> : {part}
+              {steps}
+              return %s25 : {part}
+            }}"""
+        self.assertEqual(len(run(program, harness.random((64, 256), np.float16))), 1)
 
     def test_windows_share_their_loads(self):
         for stride in 1, 2:

@@ -83,6 +83,7 @@ TileWriter::writeSlabAddresses(const Node &access, Type tile, unsigned depth) {
                                      width * schedule.getNumThreads()),
       width);
   SmallVector<Expr> conditions = getStoringBlock(access);
+  conditions.push_back(slab.start + position);
   conditions.push_back(slab.length - position - 1);
   conditions.push_back(slab.end - slab.start - position - 1);
   Value mask = writeMask(conditions, run, 0, depth, loc);
@@ -93,13 +94,14 @@ TileWriter::writeSlabAddresses(const Node &access, Type tile, unsigned depth) {
                           (width * llvm::divideCeilSigned(most, width) - 1),
                       run, 0, depth, loc)
           : mask;
+  SmallVector<Expr> isWanted = place(overTiles, access.conditions);
+  isWanted.append(overTiles.getBounds(placement.getDecidingDims(access.axes)));
   return {buffer,
           run,
           {writeIndex(slab.start + position, run, 0, depth, loc), mask},
           {known.at(position), isInBuffer},
           {writeIndex(slab.position, tile, 0, depth, loc),
-           writeMask(overTiles.getBounds(placement.getDims(access.axes)), tile,
-                     0, depth, loc)}};
+           writeMask(isWanted, tile, 0, depth, loc)}};
 }
 
 /// A lane reads some elements of other warps, which must not be writing them.

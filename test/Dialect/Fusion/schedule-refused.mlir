@@ -318,7 +318,7 @@ func.func @kept_and_ahead(%x: tensor<4096xf32>) -> tensor<4096xf32> {
 
 func.func @slab_of_part_rows(%x: tensor<4096xf32>) -> tensor<4096xf32> {
   %out = tensor.empty() : tensor<4096xf32>
-  // expected-error @+1 {{the schedule cannot be honoured: a slab must be whole, unmasked rows that lie end to end}}
+  // expected-error @+1 {{the schedule cannot be honoured: a slab must be whole, unmasked rows that lie end to end, or a gather within such rows}}
   %y = fusion.kernel axes(%i < 64, %j < 64) outs(%out : tensor<4096xf32>)
       schedule <dims [[0], [1]] outer [grid(d0, ?), serial(d1, ?)] layout [lanes(d1, 32)]> {
     %v = fusion.load %x[%i * 64 + %j] slab : tensor<4096xf32>

@@ -211,7 +211,9 @@ bool KernelFormer::shouldCut(Operation *op, ArrayRef<Request> requests) {
     if (llvm::none_of(distinct, [&](const Demand *d) { return *d == wanted; }))
       distinct.push_back(&wanted);
   }
-  return distinct.size() > kMaxInstances ||
+  // What is widened is better stored narrow, if it is not stored already.
+  bool widens = isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op);
+  return (distinct.size() > kMaxInstances && !widens) ||
          numNodes + distinct.size() * op->getNumOperands() + pending.size() >
              kMaxNodes ||
          loads.size() + pending.size() + sinks.size() > kMaxTensors;

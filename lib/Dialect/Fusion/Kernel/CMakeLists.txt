@@ -8,4 +8,5 @@ fusion_add_library(FusionKernel
   Placement.cpp
   ScheduleCheck.cpp
   SharedMemory.cpp
+  Slabs.cpp
   LINK FusionSizes)

@@ -311,22 +311,6 @@ bool Placement::canRealign(const Node &load) const {
          });
 }
 
-std::optional<Slab> Placement::getSlab(const Node &access) const {
-  SmallVector<unsigned> dims = getMembers(getDims(access.axes));
-  if (dims.size() != 2 || !access.conditions.empty() || access.layout != 0 ||
-      getFactorsOf(bit(dims[1])) & (bit(schedule.outer.size()) - 1) ||
-      schedule.dims[dims[0]].peel * schedule.dims[dims[1]].peel != 1)
-    return std::nullopt;
-  if (flatten(toSet(dims)) != access.offset)
-    return std::nullopt;
-  Expr width = graph.getExtent(getAxes(bit(dims[1])));
-  Expr row = layouts[0].inTile[dims[0]];
-  return Slab{(layouts[0].positions[dims[0]] - row) * width,
-              graph.getExtent(getAxes(bit(dims[0]))) * width,
-              width * schedule.getTileSize(dims[0]),
-              row * width + layouts[0].inTile[dims[1]]};
-}
-
 bool Placement::canReload(unsigned id) const {
   const Node &load = graph[id];
   if (!load.isPlainLoad() || isInLoop(load) ||

@@ -38,6 +38,15 @@ struct Slab {
   Expr length, position;
 };
 
+/// A load that takes the element at `index` of a row. The index is data, and
+/// the load is masked unless it is within the row.
+struct RowLookup {
+  Expr start, index, length;
+};
+
+std::optional<RowLookup> findRowLookup(const KernelGraph &graph,
+                                       const Node &load);
+
 class Placement {
 public:
   Placement(const KernelGraph &graph, const Schedule &schedule);
@@ -88,7 +97,7 @@ public:
   /// they can read aligned ones wherever those lie and pass the difference
   /// along.
   bool canRealign(const Node &load) const;
-  /// Returns the slab that a tile of `access` is, if it is one.
+  /// Returns the slab that a tile of `access` is, or looks its elements up in.
   std::optional<Slab> getSlab(const Node &access) const;
 
   /// Whether load `id` may be repeated in each turn of the kernel's one loop,
@@ -120,6 +129,7 @@ private:
 
   /// Returns the row-major position along `dims`, in terms of axes.
   Expr flatten(BitSet dims) const;
+  std::optional<Slab> getSlab(const Node &load, const RowLookup &lookup) const;
   Expr getOrigin(unsigned dim) const;
   const Factor *findElastic() const;
   Expr getOuterSize(const Factor &factor) const;

@@ -212,13 +212,13 @@ Reason ScheduleChecker::checkStages() {
 }
 
 Reason ScheduleChecker::checkAccess(const Node &access) {
-  bool isScatter = !access.over.empty() || access.combiner,
-       isPlain = access.getInputs().size() == access.operands.size() &&
-                 !isScatter && !access.parts;
+  bool isScatter = !access.over.empty() || access.combiner;
   if (access.kind == Node::Store && access.layout != 0 && isScatter)
     return "a scatter must use the first layout";
-  if (access.slab && (!isPlain || access.kept || !placement.getSlab(access)))
-    return "a slab must be whole, unmasked rows that lie end to end";
+  if (access.slab &&
+      (isScatter || access.parts || access.kept || !placement.getSlab(access)))
+    return "a slab must be whole, unmasked rows that lie end to end, or a "
+           "gather within such rows";
   if (access.kind == Node::Load)
     return std::nullopt;
   if (placement.getAxes(placement.getDecidingDims(access.axes)) != access.axes)

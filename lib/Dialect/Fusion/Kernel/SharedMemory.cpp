@@ -158,9 +158,14 @@ double fusion::countSharedBytes(const KernelGraph &graph,
                   graph[user.operands[0].node].layout, user.layout) &&
          !schedule.layouts[user.layout].back().isThreads()))
       continue;
-    if (user.slab || (isStore && user.layout != 0))
+    if (user.slab && findRowLookup(graph, user)) {
+      if (std::optional<Slab> slab = placement.getSlab(user))
+        rest += getBytes(user) *
+                static_cast<double>(slab->length.getRange().hi + 16);
+    } else if (user.slab || (isStore && user.layout != 0)) {
       getPool(user.slab ? user : graph[user.operands[0].node]) +=
           countTileBytes(placement, user);
+    }
     if (placement.usesTensorCores(user)) {
       addTerms(user);
       continue;

@@ -13,6 +13,7 @@ fusion_add_library(FusionScheduling
   InvariantDots.cpp
   Joins.cpp
   KernelSummary.cpp
+  Lookups.cpp
   Masks.cpp
   Neighbours.cpp
   OnePass.cpp

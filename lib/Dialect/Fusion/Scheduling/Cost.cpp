@@ -76,12 +76,34 @@ static int64_t getRequestRun(const Factors &layout, unsigned dim) {
   return run;
 }
 
+/// Returns how many elements of its row `load` fetches for each that it takes.
+/// A slab is fetched again for each tile along the row.
+static double getLookupWaste(const KernelGraph &graph,
+                             const Placement &placement, const Node &load,
+                             const RowLookup &lookup) {
+  BitSet along = load.axes & ~graph.getAxes(lookup.start);
+  double share = static_cast<double>(estimate(lookup.length)) /
+                 static_cast<double>(estimate(graph.getExtent(along)));
+  if (!load.slab)
+    return std::clamp(share, 1.0,
+                      32.0 / static_cast<double>(getByteWidth(load.types[0])));
+  BitSet outer = bit(placement.getSchedule().outer.size()) - 1;
+  double tiles = countPoints(
+      placement, placement.getFactorsOf(placement.getDims(along)) & outer);
+  return share * (1 + (tiles - 1) / kCacheSpeedup);
+}
+
 /// Returns how many bytes are fetched for each one that is used.
-static double getWaste(const KernelSummary &summary, const Schedule &schedule,
+static double getWaste(const KernelSummary &summary, const Placement &placement,
                        const Node &access) {
+  const Schedule &schedule = placement.getSchedule();
   std::optional<unsigned> unit = summary.getUnitAxis(access);
-  if (!unit)
-    return 1;
+  if (!unit) {
+    std::optional<RowLookup> lookup = findRowLookup(summary.graph, access);
+    return lookup && summary.graph.getAxes(lookup->start)
+               ? getLookupWaste(summary.graph, placement, access, *lookup)
+               : 1;
+  }
   auto bytes = static_cast<double>(getByteWidth(access.source.getType()));
   for (auto [number, dim] : llvm::enumerate(schedule.dims)) {
     if (dim.axes.empty() || getLeadingAxes(dim, access).back() != *unit)
@@ -146,7 +168,7 @@ static Traffic countTraffic(const KernelSummary &summary,
         bytes,
         width * static_cast<double>(estimate(graph.getContext().getProduct(
                     graph.getSizes().getShape(node.source)))));
-    double moved = bytes * getWaste(summary, placement.getSchedule(), node);
+    double moved = bytes * getWaste(summary, placement, node);
     if (node.kind == Node::Load && !node.kept)
       moved *= summary.countPasses(id, placement.getSchedule());
     double repeats =

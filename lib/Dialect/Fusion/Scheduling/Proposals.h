@@ -51,6 +51,9 @@ SmallVector<Tiling> scheduleRows(const KernelSummary &summary,
                                  const Target &target);
 /// For short rows that allow no wide access one by one.
 std::optional<Candidate> scheduleSlabs(const KernelSummary &summary);
+/// For a kernel that gathers along the innermost axis of a tensor.
+std::optional<Candidate> scheduleLookups(const KernelSummary &summary,
+                                         const Target &target);
 /// For a kernel with other folded or sequential dimensions.
 SmallVector<Tiling> scheduleColumns(const KernelSummary &summary,
                                     const Target &target);

@@ -125,7 +125,10 @@ static bool isInvariant(const KernelGraph &graph) {
 void Ranking::offerAll(const KernelSummary &summary) {
   SmallVector<Tiling> tilings;
   const DimSummary &inner = summary.dims[summary.inner];
-  if (std::optional<unsigned> sorted = findSorted(summary)) {
+  std::optional<unsigned> sorted = findSorted(summary);
+  if (!sorted && !summary.limited && !isInvariant(summary.graph))
+    offer(summary, scheduleLookups(summary, target));
+  if (sorted) {
     tilings = scheduleSort(summary, *sorted, target);
   } else if (summary.limited) {
     tilings.push_back(scheduleRagged(summary, target, options.hasShortItems));

@@ -150,27 +150,43 @@ static Graphs cutAfterFolds(const KernelGraph &graph, Block &block,
 // Scans
 //===----------------------------------------------------------------------===//
 
-/// Returns the one axis that the kernel scans, if its scans wait for no other
-/// and nothing else folds it.
-static std::optional<unsigned> findScanned(const KernelGraph &graph) {
-  BitSet scanned = 0, scans = 0, others = 0;
+/// Returns the axes that all of the kernel's scans run along, the slowest
+/// first, if they wait for no other and nothing else folds those.
+static ArrayRef<unsigned> findScanned(const KernelGraph &graph) {
+  ArrayRef<unsigned> scanned;
+  BitSet scans = 0, others = 0;
   for (const Node &node : graph.getNodes()) {
     if (node.isSort || node.isSequential() ||
-        (node.running && (node.folds & scans || node.over.size() != 1)))
-      return std::nullopt;
-    scans |= node.running ? bit(node.foldNumber) : 0;
-    if (node.kind == Node::Fold)
-      (node.running ? scanned : others) |= toSet(node.over);
+        (node.running &&
+         (node.folds & scans || (scans && !scanned.equals(node.over)))))
+      return {};
+    if (node.running) {
+      scans |= bit(node.foldNumber);
+      scanned = node.over;
+    } else if (node.kind == Node::Fold) {
+      others |= toSet(node.over);
+    }
   }
-  if (!llvm::has_single_bit(scanned) || scanned & others)
-    return std::nullopt;
-  return llvm::countr_zero(scanned);
+  return toSet(scanned) & others ? ArrayRef<unsigned>() : scanned;
 }
 
-/// Returns `graph` with `axis` as a number of chunks and, next to it, the
-/// `length` of one. Scans start anew in each chunk.
-static KernelGraph splitAxis(const KernelGraph &graph, unsigned axis,
+/// Gives `scan` its identity to combine wherever `condition` is negative.
+static void maskOperands(KernelGraph &graph, Node &scan, Expr condition) {
+  for (auto [position, type] : llvm::enumerate(scan.types)) {
+    Ref identity = graph.add(
+        Node::constant(scan.loc, scan.combiner.getIdentity(position, type)));
+    scan.operands[position] = graph.add(
+        Node::compute<arith::SelectOp>(scan.loc, type,
+                                       {graph.addMask(scan.loc, condition),
+                                        scan.operands[position], identity}));
+  }
+}
+
+/// Returns `graph` with the last of `slow` as a number of chunks and, next to
+/// it, the `length` of one. Scans start anew at each point of `slow`.
+static KernelGraph splitAxis(const KernelGraph &graph, ArrayRef<unsigned> slow,
                              Expr chunks, Expr length) {
+  unsigned axis = slow.back();
   KernelGraph split(graph.getSizes());
   SmallVector<Expr> renamed;
   for (auto [number, extent] : llvm::enumerate(graph.getExtents())) {
@@ -186,9 +202,14 @@ static KernelGraph splitAxis(const KernelGraph &graph, unsigned axis,
              : atom.kind == Atom::Counter ? renamed[atom.tag]
                                           : Expr();
     });
-    // What is computed past the end comes after all that is stored.
+    Expr isInside = graph.getExtents()[axis] - renamed[axis] - 1;
     if (node.axes & bit(axis) && (node.kind == Node::Load || node.isSink()))
-      node.conditions.push_back(graph.getExtents()[axis] - renamed[axis] - 1);
+      node.conditions.push_back(isInside);
+    // With no slower axis, what is past the end comes after all that is stored.
+    if (node.running && slow.size() > 1) {
+      maskOperands(split, node, isInside);
+      node.over.erase(node.over.begin(), node.over.begin() + slow.size() - 1);
+    }
     for (unsigned old : std::exchange(node.over, {})) {
       if (old == axis && !node.running)
         node.over.push_back(axis);
@@ -226,39 +247,47 @@ static Refs combine(KernelGraph &graph, const Node &scan, ArrayRef<Ref> left,
 static Refs addTotals(KernelGraph &graph, Node scan, ArrayRef<Ref> running) {
   scan.running = false;
   if (!scan.combiner.kind) {
-    unsigned axis = scan.over[0];
     scan.operands.assign(running);
-    scan.conditions = {graph.getAxis(axis) - graph.getExtents()[axis] + 1};
+    scan.conditions.clear();
+    for (unsigned axis : scan.over)
+      scan.conditions.push_back(graph.getAxis(axis) - graph.getExtents()[axis] +
+                                1);
   }
   return KernelGraph::keep(graph, 0, scan);
 }
 
-/// Appends the scan of the totals before each of the chunks along `axis`.
-static Refs addPrefixes(KernelGraph &graph, Node scan, unsigned axis,
+/// Appends the scan of the totals before each of the chunks along `slow`.
+static Refs addPrefixes(KernelGraph &graph, Node scan, ArrayRef<unsigned> slow,
                         const Temporary &totals) {
-  Expr chunk = graph.getAxis(axis);
-  Refs before = totals.load(graph, chunk - 1, totals.getStride(chunk) * -1);
-  for (auto [position, type] : llvm::enumerate(scan.types)) {
-    Ref identity = graph.add(
-        Node::constant(scan.loc, scan.combiner.getIdentity(position, type)));
-    scan.operands[position] = graph.add(Node::compute<arith::SelectOp>(
-        scan.loc, type,
-        {graph.addMask(scan.loc, chunk - 1), before[position], identity}));
+  ExprContext &context = graph.getContext();
+  SmallVector<Expr> index, extents, strides;
+  for (unsigned axis : slow) {
+    index.push_back(graph.getAxis(axis));
+    extents.push_back(graph.getExtents()[axis]);
+    strides.push_back(totals.getStride(index.back()));
   }
-  scan.over = {axis};
+  Expr previous = context.linearize(index, context.getStrides(extents)) - 1;
+  Expr shift =
+      context.linearize(context.delinearize(previous, extents), strides) -
+      context.linearize(index, strides);
+  scan.operands.assign(totals.load(graph, previous, shift));
+  maskOperands(graph, scan, previous);
+  scan.over.assign(slow);
   scan.conditions.clear();
   return KernelGraph::keep(graph, 0, scan);
 }
 
 /// Returns kernels for the total of each chunk, for what comes before each, and
-/// for the scan of each from there. `axis` of `graph` counts the chunks.
-static Graphs cutScans(const KernelGraph &graph, unsigned axis, Block &block) {
+/// for the scan of each from there. The axes `slow` count the chunks.
+static Graphs cutScans(const KernelGraph &graph, ArrayRef<unsigned> slow,
+                       Block &block) {
   std::map<unsigned, Temporary> totals, prefixes;
   for (unsigned id : graph.getFolds())
     if (const Node &scan = graph[id]; scan.running)
       for (auto *saved : {&totals, &prefixes})
         saved->try_emplace(id, graph, scan,
-                           (scan.axes | bit(axis)) & ~bit(axis + 1), block);
+                           (scan.axes | toSet(slow)) & ~toSet(scan.over),
+                           block);
   return {withOtherStores(graph,
                           [&](KernelGraph &first, unsigned id, Node node) {
                             Refs results = KernelGraph::keep(first, id, node);
@@ -272,7 +301,7 @@ static Graphs cutScans(const KernelGraph &graph, unsigned axis, Block &block) {
                             if (!node.running)
                               return KernelGraph::keep(second, id, node);
                             Refs before =
-                                addPrefixes(second, node, axis, totals.at(id));
+                                addPrefixes(second, node, slow, totals.at(id));
                             prefixes.at(id).store(second, before);
                             return before;
                           }),
@@ -284,9 +313,17 @@ static Graphs cutScans(const KernelGraph &graph, unsigned axis, Block &block) {
           })};
 }
 
-/// A dynamic length gets its chunks at the launch.
+/// Cuts the longest of the axes `scanned`. A dynamic length gets its chunks at
+/// the launch.
 static Graphs cutIntoChunks(const Candidate &whole, const KernelGraph &graph,
-                            unsigned axis, const Target &target, Block &block) {
+                            ArrayRef<unsigned> scanned, const Target &target,
+                            Block &block) {
+  const unsigned *longest =
+      std::ranges::max_element(scanned, {}, [&](unsigned axis) {
+        return estimate(graph.getExtents()[axis]);
+      });
+  unsigned axis = *longest;
+  SmallVector<unsigned> slow(scanned.begin(), longest + 1);
   Placement placement(whole.graph, whole.schedule);
   int64_t blocks = guess(placement.getNumBlocks()), across = 1;
   for (auto [number, dim] : llvm::enumerate(whole.schedule.dims))
@@ -306,7 +343,10 @@ static Graphs cutIntoChunks(const Candidate &whole, const KernelGraph &graph,
   Expr length =
       max(extent.ceilDiv(least * most), context.getConstant(1)) * least;
   Expr chunks = min(extent.ceilDiv(length), context.getConstant(most));
-  return cutScans(splitAxis(graph, axis, chunks, length), axis, block);
+  KernelGraph split = splitAxis(graph, slow, chunks, length);
+  for (unsigned &other : slow)
+    other += other > axis;
+  return cutScans(split, slow, block);
 }
 
 //===----------------------------------------------------------------------===//
@@ -318,20 +358,21 @@ static Graphs cut(const KernelGraph &graph,
                   const std::optional<Candidate> &whole, const Target &target,
                   Block &block) {
   ArrayRef<Expr> extents = graph.getExtents();
-  std::optional<unsigned> scanned = findScanned(graph);
+  ArrayRef<unsigned> scanned = findScanned(graph);
   if (graph.getFolds().empty() ||
       graph.getFolds().size() > KernelGraph::kMaxFolds / 2 ||
       extents.size() == KernelGraph::kMaxAxes ||
       graph.getSizes().isBatchInvariant() ||
       llvm::any_of(extents, [](Expr e) { return e.getRange().hi <= 0; }) ||
-      (!scanned && llvm::all_of(extents, std::mem_fn(&Expr::asConstant))))
+      (scanned.empty() &&
+       llvm::all_of(extents, std::mem_fn(&Expr::asConstant))))
     return {};
   KernelSummary summary(graph);
   if (summary.limited || summary.largeAccesses.empty() ||
       graph[summary.largeAccesses[0]].axes != graph.getAllAxes())
     return {};
-  if (scanned)
-    return whole ? cutIntoChunks(*whole, graph, *scanned, target, block)
+  if (!scanned.empty())
+    return whole ? cutIntoChunks(*whole, graph, scanned, target, block)
                  : Graphs();
   BitSet looped = whole ? getLoopedAxes(whole->schedule) : graph.getAllAxes();
   BitSet stored = 0, phases = 0;

@@ -230,7 +230,10 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
            tiling[kCross].vector > 2)
       tiling[kCross].vector /= 2;
     tiling[kLead].threads = tiling.countTiles(kLead) % 8 == 4 ? 4 : 8;
-    tiling[kCross].threads = kTileThreads / tiling[kLead].threads;
+    tiling[kCross].threads =
+        std::min(kTileThreads / tiling[kLead].threads,
+                 roundUpToPowerOfTwo(tiling.countTiles(kCross)));
+    tiling[kLead].threads = kTileThreads / tiling[kCross].threads;
     candidate.schedule = tiling.getSchedule();
     candidate.schedule.layouts = {tiling.getLayout(kLead),
                                   tiling.getLayout(kCross)};

@@ -145,6 +145,7 @@ double WorkCounter::countLines(const Node &access) const {
   const Schedule &schedule = placement.getSchedule();
   ArrayRef<Factor> layout = schedule.layouts[access.layout];
   double lines = 1;
+  std::optional<RowLookup> lookup = findRowLookup(graph, access);
   for (auto [number, lanes] : llvm::enumerate(layout)) {
     ArrayRef<unsigned> axes = getLeadingAxes(schedule.dims[lanes.dim], access);
     if (lanes.binding != Binding::Lanes || axes.empty() || access.slab ||
@@ -157,6 +158,11 @@ double WorkCounter::countLines(const Node &access) const {
                       getByteWidth(access.source.getType()) *
                       getTileSize(layout.drop_front(number + 1), lanes.dim));
     auto size = static_cast<double>(lanes.size);
+    // Indices spread the lanes over all of a row.
+    if (lookup && graph.getAxes(lookup->start) && stride == 0)
+      step = static_cast<double>(estimate(lookup->length) *
+                                 getByteWidth(access.types[0])) /
+             size;
     lines *= std::clamp(size * step / kBankBytes, 1.0, size);
   }
   return lines;
@@ -189,6 +195,13 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
         width;
     if (node.stages == 1)
       each.localBytes = countLines(node) * kBankBytes / 32 / width;
+    // Later passes find a kept load in shared memory.
+    if (int passes = summary.countPasses(id, placement.getSchedule());
+        node.kept)
+      each.localBytes =
+          (each.localBytes +
+           (passes - 1) * static_cast<double>(getByteWidth(node.types[0]))) /
+          passes;
   }
   double runs = countRuns(node, id, node.layout);
   return {each.instructions * runs, each.functions * runs, 0,

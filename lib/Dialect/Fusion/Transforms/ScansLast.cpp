@@ -6,6 +6,8 @@
 //   a sum of running sums along another axis is the running sum of the sums
 //   a padded scan is the scan of a padded input, with the padding put back
 //
+// A scan that is stored all the same is narrowed before it is moved.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Fusion/Transforms/Simplify.h"
@@ -13,6 +15,8 @@
 
 using namespace mlir;
 using namespace mlir::fusion;
+
+static constexpr unsigned kMaxMoves = 8;
 
 /// Returns the scan that gives `x` and nothing else, if it has a kind and any
 /// order.
@@ -78,9 +82,48 @@ static void swapWithScan(ReduceOp reduce, SizeAnalysis &sizes) {
   b.replace(reduce.getResult(0), b.scan(*scan.getKind(), b.adopt(sums), dim));
 }
 
+/// Returns the tensors whose elements `x` only moves, if it has one use.
+static ValueRange getMoved(Value x) {
+  Operation *op = x.getDefiningOp();
+  if (!x.hasOneUse() ||
+      !isa_and_present<PermuteOp, ReshapeOp, FlipOp, SliceOp, ConcatOp>(op))
+    return {};
+  return isa<ConcatOp>(op) ? op->getOperands() : op->getOperands().take_front();
+}
+
+static bool movesScan(Value x, unsigned movesLeft = kMaxMoves) {
+  return movesLeft > 0 && llvm::any_of(getMoved(x), [&](Value source) {
+           return source.getDefiningOp<ScanOp>() ||
+                  movesScan(source, movesLeft - 1);
+         });
+}
+
+/// Applies `narrow` to `x`, or to the scans that `x` only moves.
+static Value narrowEarly(TensorBuilder &b, arith::TruncFOp narrow, Value x) {
+  IRMapping operands;
+  Operation *op = narrow;
+  if (movesScan(x)) {
+    op = x.getDefiningOp();
+    for (Value source : getMoved(x))
+      operands.map(source, narrowEarly(b, narrow, source));
+  } else {
+    operands.map(narrow.getIn(), x);
+  }
+  Value result = b.clone(*op, operands)->getResult(0);
+  result.setType(cast<ShapedType>(x.getType())
+                     .clone(getElementTypeOrSelf(narrow.getType())));
+  return b.define(result, b.getShape(x));
+}
+
 void fusion::moveScansLast(func::FuncOp entry, SizeAnalysis &sizes) {
   for (auto reduce : llvm::to_vector(entry.getOps<ReduceOp>()))
     swapWithScan(reduce, sizes);
   for (auto pad : llvm::to_vector(entry.getOps<PadOp>()))
     swapWithScan(pad, sizes);
+  for (auto narrow : llvm::to_vector(entry.getOps<arith::TruncFOp>())) {
+    if (!movesScan(narrow.getIn()))
+      continue;
+    TensorBuilder b(narrow, sizes);
+    b.replace(narrow, narrowEarly(b, narrow, narrow.getIn()));
+  }
 }

@@ -35,6 +35,8 @@ static constexpr int64_t kTableSteps = 32, kSortSteps = 256;
 static constexpr int64_t kElementsPerStep = 1 << 17;
 /// An assignment that needs no order gains only by not writing twice.
 static constexpr int64_t kMinUnorderedElements = 1 << 22, kMinShared = 16;
+/// An item that lies beside others in a sector costs so many times its bytes.
+static constexpr int64_t kSectorWaste = 8;
 /// An atomic sum of so many elements repays more launches. Rows this long fill
 /// the GPU even if all have one target.
 static constexpr int64_t kMinAtomicElements = 1 << 21, kLongRow = 1 << 15;
@@ -58,6 +60,9 @@ public:
 private:
   Expr multiply(ArrayRef<Expr> shape) {
     return b.sizes.getContext().getProduct(shape);
+  }
+  bool areItemsInnermost() {
+    return llvm::is_contained(itemAxes, std::ssize(updates) - 1);
   }
   bool repaysOrder(int64_t steps);
   bool repaysCopy();
@@ -150,10 +155,12 @@ bool Inverter::repaysOrder(int64_t steps) {
 }
 
 bool Inverter::repaysCopy() {
-  int64_t elements = estimate(multiply(dest));
+  int64_t elements = estimate(multiply(dest)),
+          least =
+              kMinUnorderedElements / (areItemsInnermost() ? kSectorWaste : 1);
   return !isUpdatedInPlace(op.getDest()) &&
          !op.getDest().getDefiningOp<tensor::EmptyOp>() &&
-         (elements >= kMinUnorderedElements || !multiply(dest).asConstant()) &&
+         (elements >= least || !multiply(dest).asConstant()) &&
          estimate(multiply(row)) >= kMinShared &&
          4 * estimate(multiply(updates)) >= elements;
 }
@@ -187,7 +194,7 @@ Value Inverter::run() {
     return (isOrdered && repaysOrder(kTableSteps)) || repaysCopy() ? assign()
                                                                    : Value();
   if (isLargeAtomicSum()) {
-    if (llvm::is_contained(itemAxes, std::ssize(updates) - 1))
+    if (areItemsInnermost())
       // Narrowing would saturate an infinity that no update touches.
       return estimate(multiply(updates)) >= estimate(multiply(dest)) &&
                      !isa<Float8E5M2Type>(op.getType().getElementType())

@@ -113,7 +113,11 @@ static std::optional<std::pair<Expr, int64_t>> findCount(scf::ForOp loop,
     std::optional<Expr> stride = condition.getStride(turn);
     int64_t step = stride ? -stride->asConstant().value_or(0) : 0;
     for (const Atom *count : condition.getVariables()) {
-      if (step <= 0 || count->kind != Atom::Data ||
+      // Turns that follow from the sizes leave nothing to skip.
+      bool isCount =
+          count->kind == Atom::Data ||
+          (count->kind == Atom::Size && reader.readExtent(loop).asConstant());
+      if (step <= 0 || !isCount ||
           !loop.isDefinedOutsideOfLoop(reader.getValue(*count)))
         continue;
       Expr left = count->expr;

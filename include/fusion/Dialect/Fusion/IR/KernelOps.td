@@ -190,7 +190,7 @@ def Fusion_LoadOp : Fusion_Op<"load", [NoMemoryEffect, InKernel,
 
     Where the tile is whole rows that lie end to end, a `slab` access moves them
     all as one run of vectors, through shared memory. That suits short rows whose
-    length is odd.
+    length is odd, and a gather within such rows, which then reads them there.
 
     The other words are hints, which have no effect where the schedule does not
     allow them:

@@ -7,8 +7,9 @@ def TrimLoopsPass : Pass<"kernel-ir-trim-loops", "::mlir::ModuleOp"> {
   let description = [{
     A loop with a `kernel_ir.tile.idle_unless` runs from the first turn in which
     each condition may hold anywhere in the block, to the last. Any other stops at
-    loaded counts that mask all of its work. Threads with different counts then leave
-    it apart, so that is done only if they never wait for one another in it.
+    loaded counts that mask all of its work or, if its turns are fixed, at dynamic
+    sizes. Threads with different counts then leave it apart, so that is done only if
+    they never wait for one another in it.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

@@ -1,0 +1,81 @@
+//===- Slabs.cpp - The whole rows that a tile of an access lies in --------===//
+
+#include "Dialect/Fusion/Kernel/Placement.h"
+
+using namespace mlir;
+using namespace mlir::fusion;
+
+/// No shared memory holds more elements.
+static constexpr int64_t kMaxSlab = 1 << 20;
+
+std::optional<RowLookup> fusion::findRowLookup(const KernelGraph &graph,
+                                               const Node &load) {
+  if (load.kind != Node::Load || load.rows)
+    return std::nullopt;
+  auto data = llvm::filter_to_vector<1>(
+      load.offset.getVariables(),
+      [](const Atom *variable) { return variable->kind == Atom::Data; });
+  if (data.size() != 1)
+    return std::nullopt;
+  Expr index = data[0]->expr;
+  const Expr *bound = llvm::find_if(load.conditions, [&](Expr condition) {
+    return (condition + index).isUniform();
+  });
+  if (load.offset.getStride(index) != 1 || bound == load.conditions.end() ||
+      !llvm::is_contained(load.conditions, index))
+    return std::nullopt;
+  return RowLookup{load.offset - index, index, *bound + index + 1};
+}
+
+/// Any part of a dense tensor may be read, so the rows need not be wanted, and
+/// the run can start and end with whole vectors.
+std::optional<Slab> Placement::getSlab(const Node &load,
+                                       const RowLookup &lookup) const {
+  ExprContext &context = graph.getContext();
+  Shape shape = graph.getSizes().getShape(load.source);
+  if (graph.getSizes().getStrides(load.source) != context.getStrides(shape) ||
+      lookup.length.getRange().lo < 0)
+    return std::nullopt;
+  Expr rest = lookup.start, start = context.getConstant(0), row = start;
+  int64_t rows = 1;
+  for (unsigned dim : getMembers(getDims(graph.getAxes(lookup.start)))) {
+    if (schedule.dims[dim].peel > 1)
+      return std::nullopt;
+    if (schedule.getTileSize(dim) == 1)
+      continue;
+    rest = rest - flatten(bit(dim)) * lookup.length;
+    if (std::exchange(rows, schedule.getTileSize(dim)) > 1 ||
+        graph.getAxes(rest) & getAxes(bit(dim)))
+      return std::nullopt;
+    row = layouts[0].inTile[dim];
+    start = (layouts[0].positions[dim] - row) * lookup.length;
+  }
+  if (lookup.length.getRange().hi > kMaxSlab / rows)
+    return std::nullopt;
+  start = start + place(rest);
+  int64_t vector = 16 / getByteWidth(load.types[0]);
+  Expr early = start.mod(vector);
+  return Slab{start.floorDiv(vector) * vector, context.getProduct(shape),
+              (lookup.length * rows + early.getRange().hi).ceilDiv(vector) *
+                  vector,
+              early + row * lookup.length + lookup.index};
+}
+
+std::optional<Slab> Placement::getSlab(const Node &access) const {
+  if (access.layout != 0)
+    return std::nullopt;
+  if (std::optional<RowLookup> lookup = findRowLookup(graph, access))
+    return getSlab(access, *lookup);
+  SmallVector<unsigned> dims = getMembers(getDims(access.axes));
+  if (dims.size() != 2 || !access.conditions.empty() ||
+      getFactorsOf(bit(dims[1])) & (bit(schedule.outer.size()) - 1) ||
+      schedule.dims[dims[0]].peel * schedule.dims[dims[1]].peel != 1 ||
+      flatten(toSet(dims)) != access.offset)
+    return std::nullopt;
+  Expr width = graph.getExtent(getAxes(bit(dims[1])));
+  Expr row = layouts[0].inTile[dims[0]];
+  return Slab{(layouts[0].positions[dims[0]] - row) * width,
+              graph.getExtent(getAxes(bit(dims[0]))) * width,
+              width * schedule.getTileSize(dims[0]),
+              row * width + layouts[0].inTile[dims[1]]};
+}
