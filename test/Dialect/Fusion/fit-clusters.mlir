@@ -21,3 +21,17 @@ func.func @clusters_that_loop_shrink_to_fit(%x: tensor<1000000xf32>) -> tensor<f
   }
   return %y : tensor<f32>
 }
+
+// CHECK-LABEL: @what_is_kept_fixes_the_grid(
+// CHECK: grid(d0, 3), serial(d0, ?), cluster(d0, 4)
+// CHECK: fusion.kernel axes(%i < 3)
+func.func @what_is_kept_fixes_the_grid(%x: tensor<393216xf32>) -> tensor<f32> {
+  %out = tensor.empty() : tensor<f32>
+  %y = fusion.kernel axes(%i < 393216) outs(%out : tensor<f32>)
+      schedule <dims [[0]] outer [grid(d0, 3), serial(d0, ?), cluster(d0, 4)] layout [lanes(d0, 32)]> {
+    %element = fusion.load %x[%i] kept : tensor<393216xf32>
+    %sum = fusion.fold add %element over(%i) : f32
+    fusion.store %sum, %out[0] : f32, tensor<f32>
+  }
+  return %y : tensor<f32>
+}

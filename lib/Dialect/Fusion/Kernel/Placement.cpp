@@ -52,14 +52,18 @@ Expr Placement::getOrigin(unsigned dim) const {
 }
 
 /// Returns the grid factor that shrinks to what the device holds at once. Its
-/// blocks loop until the kernel ends, so one more would double the time.
+/// blocks loop until the kernel ends, so one more would double the time. But
+/// what is kept has room for only so many turns.
 const Factor *Placement::findElastic() const {
   if (!graph.getResidentClusters())
     return nullptr;
   const Factor *found = llvm::find_if(schedule.outer, [&](const Factor &f) {
     const Factor *loop = schedule.findOuter(Binding::Serial, f.dim);
     return f.binding == Binding::Grid && f.size != Factor::kRest && loop &&
-           loop->size == Factor::kRest;
+           loop->size == Factor::kRest &&
+           llvm::none_of(graph.getNodes(), [&](const Node &node) {
+             return node.kept && node.axes & getAxes(bit(f.dim));
+           });
   });
   return found == schedule.outer.end() ? nullptr : found;
 }

@@ -246,8 +246,15 @@ Work fusion::countWork(const KernelSummary &summary, const KernelGraph &graph,
   // A loop that stops at a loaded count has a size that says nothing, except
   // around a dot, where such loops cover the result once.
   if (summary.limited &&
-      llvm::none_of(graph.getNodes(), std::mem_fn(&Node::isDot)))
+      llvm::none_of(graph.getNodes(), std::mem_fn(&Node::isDot))) {
+    // Every block still does the folds that have no part in such a loop.
+    for (unsigned id : graph.getFolds())
+      if (const Node &fold = graph[id];
+          !((fold.axes | toSet(fold.over)) & summary.limited))
+        total.instructions +=
+            WorkCounter(summary, placement).count(fold, id).instructions;
     return total;
+  }
   double share = summary.getActiveShare();
   ArrayRef<Factor> first = placement.getSchedule().layouts[0];
   std::optional<Accumulator> sums = Accumulator::find(first);
