@@ -151,13 +151,14 @@ check(draw((4096, 3), "i64"), "i64", 0, flags=["--arch=sm_86"])
 
 # The kernel that sums each target's updates has many blocks, and none of them sorts the row again.
 SCATTERED = """
-!row = tensor<1024xf32>
-func.func @f(%x: !row, %ids: tensor<1024xi64>) -> !row {
+!row = tensor<4096xf32>
+func.func @f(%x: !row, %ids: tensor<4096xi64>) -> !row {
   %best:2 = fusion.top_k %x dim 0 : !row to tensor<3xf32>, tensor<3xi64>
   %one = arith.constant 1.0 : f32
-  %updates = fusion.pad %best#0, %one low [1021] high [0] : tensor<3xf32> to !row
-  %y = fusion.scatter add %updates into %x[%ids] : !row into !row[tensor<1024xi64>]
+  %updates = fusion.pad %best#0, %one low [4093] high [0] : tensor<3xf32> to !row
+  %y = fusion.scatter add %updates into %x[%ids] : !row into !row[tensor<4096xi64>]
   return %y : !row
 }"""
-kernels = harness.run(SCATTERED, [draw((1024,), "f32"), np.arange(1024) // 2]).report["kernels"]
-assert sum(kernel["warp_instructions"]["total"] for kernel in kernels) < 200_000
+kernels = harness.run(SCATTERED, [draw((4096,), "f32"), np.arange(4096) // 2]).report["kernels"]
+*sorting, summing = (kernel["warp_instructions"]["total"] for kernel in kernels)
+assert summing < max(sorting), (sorting, summing)
