@@ -78,5 +78,25 @@ class Lookups(unittest.TestCase):
         wanted[:, ids] = updates
         self.check(program, [updates, dest, ids], wanted)
 
+    def test_a_softmax_across_the_rows_gathers_once(self):
+        program = """
+            !t = tensor<128x32x15937xf32>
+            !r = tensor<32x15937xf32>
+            func.func @f(%x: !t, %ids: tensor<15937xi64>, %bias: !t) -> !t {
+              %all = fusion.broadcast %ids dims [2] : tensor<15937xi64> to tensor<128x32x15937xi64>
+              %taken = fusion.gather %x[0, 1, %all] : !t[tensor<128x32x15937xi64>] to !t
+              %top = fusion.reduce max %taken dims [0] : !t to !r
+              %tops = fusion.broadcast %top dims [1, 2] : !r to !t
+              %gap = arith.subf %taken, %tops : !t
+              %weight = math.exp %gap : !t
+              %sum = fusion.reduce add %weight dims [0] : !t to !r
+              %sums = fusion.broadcast %sum dims [1, 2] : !r to !t
+              %share = arith.divf %weight, %sums : !t
+              %y = arith.addf %share, %bias : !t
+              return %y : !t
+            }"""
+        scheduled = harness.call("fusion-compile", "-", "--emit=scheduled", "-o=-", stdin=program)
+        self.assertRegex(scheduled, r"fusion\.load %arg0\[.* kept")
+
 
 unittest.main()

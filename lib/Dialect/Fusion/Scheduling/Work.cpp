@@ -195,9 +195,9 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
         width;
     if (node.stages == 1)
       each.localBytes = countLines(node) * kBankBytes / 32 / width;
-    // Later passes find a kept load in shared memory.
+    // A gather that is kept asks for its scattered lines only once.
     if (int passes = summary.countPasses(id, placement.getSchedule());
-        node.kept)
+        node.kept && findRowLookup(summary.graph, node))
       each.localBytes =
           (each.localBytes +
            (passes - 1) * static_cast<double>(getByteWidth(node.types[0]))) /
