@@ -329,6 +329,30 @@ func.func @slab_of_part_rows(%x: tensor<4096xf32>) -> tensor<4096xf32> {
 
 // -----
 
+func.func @slab_of_unwritten_rows(%x: tensor<9xf32>, %ids: tensor<9xi64>) -> tensor<9xf32> {
+  %empty = tensor.empty() : tensor<64xf32>
+  %sparse = fusion.kernel axes(%i < 9) outs(%empty : tensor<64xf32>) {
+    %id = fusion.load %ids[%i] : tensor<9xi64>
+    %at = arith.index_cast %id : i64 to index
+    %inside = fusion.within [%at, -%at + 63]
+    %v = fusion.load %x[%i] : tensor<9xf32>
+    fusion.store %v, %empty[%at] if %inside over(%i) mode atomic : f32, tensor<64xf32>
+  }
+  %out = tensor.empty() : tensor<9xf32>
+  // expected-error @+1 {{the schedule cannot be honoured: a slab must be whole, unmasked rows that lie end to end, or a gather within such rows}}
+  %y = fusion.kernel axes(%i < 9) outs(%out : tensor<9xf32>)
+      schedule <dims [[0]] outer [] layout [lanes(d0, 32)]> {
+    %id = fusion.load %ids[%i] : tensor<9xi64>
+    %at = arith.index_cast %id : i64 to index
+    %inside = fusion.within [%at, -%at + 63]
+    %v = fusion.load %sparse[%at] if %inside slab : tensor<64xf32>
+    fusion.store %v, %out[%i] : f32, tensor<9xf32>
+  }
+  return %y : tensor<9xf32>
+}
+
+// -----
+
 func.func @part_of_a_fold_in_another_layout(%x: tensor<4096xf32>) -> tensor<4096xf32> {
   %out = tensor.empty() : tensor<4096xf32>
   // expected-error @+1 {{the schedule cannot be honoured: what needs a fold over registers must use the first layout}}

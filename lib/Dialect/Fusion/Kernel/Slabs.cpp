@@ -2,6 +2,8 @@
 
 #include "Dialect/Fusion/Kernel/Placement.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 using namespace mlir::fusion;
 
@@ -27,6 +29,24 @@ std::optional<RowLookup> fusion::findRowLookup(const KernelGraph &graph,
   return RowLookup{load.offset - index, index, *bound + index + 1};
 }
 
+/// Whether `tensor` began empty, and was first written at loaded indices.
+static bool hasUnwrittenParts(Value tensor) {
+  KernelOp first;
+  while (auto kernel = tensor.getDefiningOp<KernelOp>()) {
+    first = kernel;
+    tensor = kernel.getOutputs()[cast<OpResult>(tensor).getResultNumber()];
+  }
+  if (!first || !tensor.getDefiningOp<tensor::EmptyOp>())
+    return false;
+  return llvm::any_of(first.getOps<StoreOp>(), [&](StoreOp store) {
+    return store.getTensor() == tensor &&
+           llvm::any_of(store.getInputs(), [&](Value input) {
+             Operation *op = input.getDefiningOp();
+             return op && first->isProperAncestor(op);
+           });
+  });
+}
+
 /// Any part of a dense tensor may be read, so the rows need not be wanted, and
 /// the run can start and end with whole vectors.
 std::optional<Slab> Placement::getSlab(const Node &load,
@@ -34,7 +54,7 @@ std::optional<Slab> Placement::getSlab(const Node &load,
   ExprContext &context = graph.getContext();
   Shape shape = graph.getSizes().getShape(load.source);
   if (graph.getSizes().getStrides(load.source) != context.getStrides(shape) ||
-      lookup.length.getRange().lo < 0)
+      lookup.length.getRange().lo < 0 || hasUnwrittenParts(load.source))
     return std::nullopt;
   Expr rest = lookup.start, start = context.getConstant(0), row = start;
   int64_t rows = 1;
