@@ -37,8 +37,15 @@ static double countFlops(Region &region, SizeAnalysis &sizes) {
     KernelGraph graph = KernelGraph::read(kernel, sizes).value();
     Schedule schedule = kernel.getScheduleAttr().getValue();
     Placement placement(graph, schedule);
+    // What follows a fold over the grid gets a schedule of its own.
+    BitSet split = 0;
+    for (unsigned id : graph.getFolds())
+      if (placement.getFoldedFactors(graph[id]) &
+          placement.getBoundTo(Binding::Grid))
+        split |= bit(graph[id].foldNumber);
     for (const Node &node : graph.getNodes())
-      if (placement.usesTensorCores(node))
+      if (placement.usesTensorCores(node) &&
+          !(node.folds & split & ~bit(node.foldNumber)))
         flops += 2 * countTerms(graph, node);
   }
   return flops;

@@ -466,3 +466,30 @@ func.func @decay_of_each_term(%x: tensor<4096xf32>) -> tensor<1xf32> {
   }
   return %y : tensor<1xf32>
 }
+
+// -----
+
+// One ring would fit, but each of the three passes over %j has its own.
+func.func @a_ring_for_each_pass(%a: tensor<24x192xf16>, %b: tensor<64x192xf16>) -> tensor<24x64xf32> {
+  %out = tensor.empty() : tensor<24x64xf32>
+  // expected-error @+1 {{shared memory}}
+  %y = fusion.kernel axes(%i < 24, %j < 64, %k < 192) outs(%out : tensor<24x64xf32>)
+      schedule <dims [[0], [1], [2]] outer [serial(d0, ?), serial(d1, ?), serial(d2, ?)]
+                layout [regs(d2, 128), warps(d0, 8), regs(d1, 6), regs(d0, 2), lanes(d0, 8), lanes(d1, 4), regs(d1, 2)]
+                layout [warps(d0, 8), regs(d0, 8), regs(d1, 48), lanes(d0, 2), lanes(d2, 16), regs(d2, 8)]
+                layout [regs(d0, 128), regs(d1, 3), warps(d1, 8), lanes(d1, 2), lanes(d2, 16), regs(d2, 8)]> registers 248 {
+    %l = fusion.load %a[%i * 192 + %k] layout 1 stages 5 : tensor<24x192xf16>
+    %wide_l = arith.extf %l : f16 to f32
+    %lhs = fusion.place %wide_l layout 1 : f32
+    %r = fusion.load %b[%j * 192 + %k] layout 2 stages 5 : tensor<64x192xf16>
+    %wide_r = arith.extf %r : f16 to f32
+    %rhs = fusion.place %wide_r layout 2 : f32
+    %dot = fusion.dot %lhs, %rhs over(%k) : f32
+    %top = fusion.fold max %dot over(%j) : f32
+    %gap = arith.subf %dot, %top : f32
+    %sum = fusion.fold add %gap over(%j) : f32
+    %share = arith.divf %gap, %sum : f32
+    fusion.store %share, %out[%i * 64 + %j] : f32, tensor<24x64xf32>
+  }
+  return %y : tensor<24x64xf32>
+}

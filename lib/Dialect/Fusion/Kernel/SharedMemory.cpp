@@ -68,8 +68,8 @@ static double countOwnBytes(const Placement &placement, const Node &node) {
 }
 
 /// Returns the passes of the loops over its own axes that need each node. A
-/// fold that the loops do not repeat runs in one, after the folds that it waits
-/// for.
+/// fold runs in one, after the folds that it waits for, unless it is inside
+/// another fold's loop.
 static SmallVector<BitSet> findPasses(const KernelGraph &graph,
                                       const Placement &placement) {
   ArrayRef<Node> nodes = graph.getNodes();
@@ -77,6 +77,9 @@ static SmallVector<BitSet> findPasses(const KernelGraph &graph,
   auto endsPass = [&](const Node &node) {
     return node.isReduction() && toSet(node.over) & looped;
   };
+  BitSet repeated = 0;
+  for (const Node &node : llvm::make_filter_range(nodes, endsPass))
+    repeated |= toSet(node.over) & looped;
   SmallVector<unsigned> depths(nodes.size());
   for (auto [id, node] : llvm::enumerate(nodes))
     for (unsigned input : node.getInputs())
@@ -84,7 +87,7 @@ static SmallVector<BitSet> findPasses(const KernelGraph &graph,
   SmallVector<BitSet> passes(nodes.size());
   for (size_t id = nodes.size(); id-- > 0;) {
     if (nodes[id].isSink() ||
-        (endsPass(nodes[id]) && !placement.isInLoop(nodes[id])))
+        (endsPass(nodes[id]) && !(nodes[id].axes & repeated)))
       passes[id] = bit(std::min(depths[id], 63U));
     for (unsigned input : nodes[id].getInputs())
       passes[input] |= passes[id];
