@@ -3,9 +3,9 @@
 #include "Explain/Names.h"
 
 #include "Dialect/Fusion/IR/Origin.h"
+#include "Dialect/Fusion/Sizes/Entries.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -22,19 +22,6 @@ std::string fusion::sanitize(StringRef text) {
 static std::string chooseName(Attribute given, const Twine &otherwise) {
   auto name = dyn_cast_or_null<StringAttr>(given);
   return name ? sanitize(name) : otherwise.str();
-}
-
-/// Returns the value that first names the memory which holds `tensor`.
-static Value findMemory(Value tensor) {
-  while (auto result = dyn_cast<OpResult>(tensor)) {
-    if (auto kernel = dyn_cast<KernelOp>(result.getOwner()))
-      tensor = kernel.getOutputs()[result.getResultNumber()];
-    else if (auto guard = dyn_cast<scf::IfOp>(result.getOwner()))
-      tensor = guard.thenYield().getOperand(result.getResultNumber());
-    else
-      break;
-  }
-  return tensor;
 }
 
 Names::Names(func::FuncOp entry, SizeAnalysis &sizes) {

@@ -39,10 +39,7 @@ static double countFlops(Region &region, SizeAnalysis &sizes) {
     Placement placement(graph, schedule);
     // What follows a fold over the grid gets a schedule of its own.
     BitSet split = 0;
-    for (unsigned id : graph.getFolds())
-      if (placement.getFoldedFactors(graph[id]) &
-          placement.getBoundTo(Binding::Grid))
-        split |= bit(graph[id].foldNumber);
+    findLateSinks(graph, placement, split);
     for (const Node &node : graph.getNodes())
       if (placement.usesTensorCores(node) &&
           !(node.folds & split & ~bit(node.foldNumber)))

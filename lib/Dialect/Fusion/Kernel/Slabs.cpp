@@ -1,6 +1,7 @@
 //===- Slabs.cpp - The whole rows that a tile of an access lies in --------===//
 
 #include "Dialect/Fusion/Kernel/Placement.h"
+#include "Dialect/Fusion/Sizes/Entries.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -31,20 +32,16 @@ std::optional<RowLookup> fusion::findRowLookup(const KernelGraph &graph,
 
 /// Whether `tensor` began empty, and was first written at loaded indices.
 static bool hasUnwrittenParts(Value tensor) {
-  KernelOp first;
-  while (auto kernel = tensor.getDefiningOp<KernelOp>()) {
-    first = kernel;
-    tensor = kernel.getOutputs()[cast<OpResult>(tensor).getResultNumber()];
-  }
-  if (!first || !tensor.getDefiningOp<tensor::EmptyOp>())
-    return false;
-  return llvm::any_of(first.getOps<StoreOp>(), [&](StoreOp store) {
-    return store.getTensor() == tensor &&
-           llvm::any_of(store.getInputs(), [&](Value input) {
-             Operation *op = input.getDefiningOp();
-             return op && first->isProperAncestor(op);
-           });
-  });
+  Value memory = findMemory(tensor);
+  auto isLoaded = [](Value input) {
+    Operation *op = input.getDefiningOp();
+    return op && isa<KernelOp>(op->getParentOp());
+  };
+  return memory.getDefiningOp<tensor::EmptyOp>() &&
+         llvm::any_of(memory.getUsers(), [&](Operation *user) {
+           auto store = dyn_cast<StoreOp>(user);
+           return store && llvm::any_of(store.getInputs(), isLoaded);
+         });
 }
 
 /// Any part of a dense tensor may be read, so the rows need not be wanted, and

@@ -196,12 +196,13 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
     if (node.stages == 1)
       each.localBytes = countLines(node) * kBankBytes / 32 / width;
     // A gather that is kept asks for its scattered lines only once.
-    if (int passes = summary.countPasses(id, placement.getSchedule());
-        node.kept && findRowLookup(summary.graph, node))
+    if (node.kept && findRowLookup(summary.graph, node)) {
+      int passes = summary.countPasses(id, placement.getSchedule());
       each.localBytes =
           (each.localBytes +
            (passes - 1) * static_cast<double>(getByteWidth(node.types[0]))) /
           passes;
+    }
   }
   double runs = countRuns(node, id, node.layout);
   return {each.instructions * runs, each.functions * runs, 0,
