@@ -24,9 +24,11 @@ fusion_add_library(FusionKernelIR
   Distribute/Collectives.cpp
   Distribute/Control.cpp
   Distribute/Distribute.cpp
+  Distribute/Divisions.cpp
   Distribute/Folds.cpp
   Distribute/IndexEmitter.cpp
   Distribute/Memory.cpp
+  Distribute/Narrowing.cpp
   Distribute/Realign.cpp
   Distribute/Search.cpp
   Distribute/SinkArithmetic.cpp

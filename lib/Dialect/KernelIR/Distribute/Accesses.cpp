@@ -80,8 +80,9 @@ Accessor::Operands Accessor::getOperands(const Address &address) {
   }
   if (displacement > kMaxDisplacement || displacement < -kMaxDisplacement)
     displacement = 0;
-  Value offset = indices.get(address.offset - displacement);
-  return {offset, displacement, indices.getPredicate(address.mask)};
+  Expr offset = address.offset - displacement;
+  return {indices.get(offset, !indices.isNarrow(offset, address.mask)),
+          displacement, indices.getPredicate(address.mask)};
 }
 
 Accessor::RunOperands Accessor::getOperands(ArrayRef<Address> addresses,

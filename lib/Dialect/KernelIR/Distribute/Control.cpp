@@ -15,9 +15,9 @@ using namespace mlir::fusion::kir;
 
 Distributor::Distributor(ExprContext &context, IndexReader &reader, Block &body,
                          function_ref<Value(Expr)> getSize,
-                         const Target &target)
+                         Narrowing *narrowing, const Target &target)
     : context(context), reader(reader), target(target),
-      indices(context, getSize, body, body.getParentOp()->getLoc()),
+      indices(context, getSize, narrowing, body, body.getParentOp()->getLoc()),
       numThreads(getNumThreads(body.getParentOp())),
       thread(context.getCounter(kThreadTag, context.getConstant(numThreads))) {
   depths[&body] = 0;
@@ -275,7 +275,7 @@ LogicalResult Distributor::distribute(scf::ForOp loop) {
   Expr extent = reader.readExtent(loop);
   if (!extent)
     return loop.emitOpError("must count from 0 to a size in steps of 1");
-  bool isWide = !extent.getRange().fitsInt32();
+  bool isWide = !indices.isNarrow(extent);
   Value start = indices.get(read(loop.getLowerBound()), isWide),
         step = indices.get(context.getConstant(1), isWide),
         end = indices.get(at(read(loop.getUpperBound()), {}), isWide);

@@ -51,7 +51,8 @@ public:
   /// Emits at the end of `body`. `getSize` gives the parameter that holds a
   /// uniform expression, whose variables are those of `reader`.
   Distributor(ExprContext &context, IndexReader &reader, Block &body,
-              function_ref<Value(Expr)> getSize, const Target &target);
+              function_ref<Value(Expr)> getSize, Narrowing *narrowing,
+              const Target &target);
 
   /// Emits one thread's share of the ops in `tiles`.
   LogicalResult run(Block &tiles);

@@ -10,7 +10,6 @@ using namespace mlir::fusion::kir;
 
 /// The tags of data variables that stand for emitted values.
 static constexpr unsigned kValueTag = 1 << 20;
-static constexpr int64_t kMaxWideDividend = (int64_t{1} << 62) - 1;
 
 void Mask::add(Expr condition) {
   condition = condition.asCondition();
@@ -66,18 +65,6 @@ unsigned IndexEmitter::getDepth(Expr expr) const {
     if (variable->kind != Atom::Size)
       depth = std::max(depth, getDepth(bindings.at(variable)));
   return depth;
-}
-
-template <typename Op, typename... Args>
-Value IndexEmitter::create(ValueRange operands, Args... leading) {
-  unsigned depth = 0;
-  for (Value operand : operands)
-    depth = std::max(depth, getDepth(operand));
-  OpBuilder builder = at(depth);
-  if constexpr (Op::template hasTrait<OpTrait::OneOperand>())
-    return Op::create(builder, loc, leading..., operands[0]);
-  else
-    return Op::create(builder, loc, leading..., operands[0], operands[1]);
 }
 
 void IndexEmitter::bind(Expr variable, Value value) {
@@ -144,28 +131,40 @@ Value IndexEmitter::getSwizzled(Expr outer, Expr inner, int64_t bits) {
   return known[{outer, inner, bits}] = value;
 }
 
+/// Returns `term` without the factors that the host knows.
+static Expr getVaryingPart(ExprContext &context, Term term) {
+  term.coefficient = 1;
+  llvm::erase_if(term.atoms, [](const Atom *a) { return a->expr.isUniform(); });
+  return context.get({term});
+}
+
 /// Sums and products wrap, so narrow ones give the low bits of wide ones.
 Value IndexEmitter::emit(Expr expr, bool isWide) {
   if (expr.isUniform())
     return resize(getSize(expr), isWide, true);
   if (isWide && expr.getRange().fitsInt32())
     return resize(get(expr, false), true, expr.getRange().lo < 0);
+  if (Expr shared = shareDivisions(expr); shared != expr)
+    return get(shared, isWide);
   if (const Atom *atom = expr.asAtom())
     return atom->isVariable() ? resize(bindings.at(atom), isWide, false)
                               : emitDivision(*atom, isWide);
-  if (expr.getTerms().size() > 1 || expr.getConstant() != 0)
+  // The host adds up the coefficients of i * n + i * 3.
+  Expr varying = getVaryingPart(context, expr.getTerms()[0]);
+  if (expr.getConstant() != 0 ||
+      llvm::any_of(expr.getTerms().drop_front(), [&](const Term &term) {
+        return getVaryingPart(context, term) != varying;
+      }))
     return emitSum(expr, isWide);
-  Term rest = expr.getTerms()[0];
-  auto *varying = llvm::find_if(
-      rest.atoms, [](const Atom *a) { return !a->expr.isUniform(); });
-  Value factor = get((*varying)->expr, isWide);
-  rest.atoms.erase(varying);
-  return create<arith::MulIOp>({factor, get(context.get({rest}), isWide)});
+  Expr first = varying.getTerms()[0].atoms[0]->expr;
+  Value factor = get(first, isWide);
+  return create<arith::MulIOp>(
+      {factor, get(expr.divideExactly(first).value(), isWide)});
 }
 
 Value IndexEmitter::emitSum(Expr expr, bool isWide) {
-  // What is added last: the constant, the innermost loop's terms, the terms
-  // that 32 bits hold, or any term.
+  // What is added last: the constant, the innermost loop's terms, the latest
+  // carry's, the terms that 32 bits hold, or those like any one.
   Expr last = context.getConstant(expr.getConstant());
   auto tryTerms = [&](function_ref<bool(Expr)> isChosen) {
     if (last != 0 && last != expr)
@@ -176,68 +175,20 @@ Value IndexEmitter::emitSum(Expr expr, bool isWide) {
         }));
   };
   tryTerms([&](Expr term) { return getDepth(term) == getDepth(expr); });
+  const Atom *latest = nullptr;
+  for (const Atom *variable : expr.getVariables())
+    if (isCarry(*variable) && (!latest || variable->age > latest->age))
+      latest = variable;
+  if (latest)
+    tryTerms([&](Expr term) { return term.contains(latest->expr); });
   tryTerms([&](Expr term) { return !term.isUniform(); });
   tryTerms([&](Expr term) { return isWide && term.getRange().fitsInt32(); });
-  tryTerms(
-      [&](Expr term) { return term.getTerms()[0] == expr.getTerms().back(); });
+  tryTerms([&](Expr term) {
+    return getVaryingPart(context, term.getTerms()[0]) ==
+           getVaryingPart(context, expr.getTerms().back());
+  });
   Value first = get(expr - last, isWide);
   return create<arith::AddIOp>({first, get(last, isWide)});
-}
-
-/// Divides by a size that the host has inverted. The reciprocal is rounded
-/// down, so the product falls short of the quotient by 1 at most.
-Value IndexEmitter::divideByReciprocal(Value dividend, Expr divisor,
-                                       bool isWide) {
-  auto with = [&](Value lhs, Expr rhs) {
-    return SmallVector<Value>{lhs, get(rhs, isWide)};
-  };
-  Expr scale = context.getConstant(isWide ? kMaxWideDividend : UINT32_MAX);
-  Value scaled =
-      isWide ? create<arith::ShLIOp>(with(dividend, context.getConstant(2)))
-             : dividend;
-  Value reciprocal = get(scale.floorDiv(divisor), isWide);
-  OpBuilder builder = at(getDepth(dividend));
-  Value guess = arith::MulUIExtendedOp::create(builder, loc, scaled, reciprocal)
-                    .getHigh();
-  Value rest = create<arith::SubIOp>(
-      {dividend, create<arith::MulIOp>(with(guess, divisor))});
-  Value isShort =
-      create<arith::CmpIOp>(with(rest, divisor), arith::CmpIPredicate::uge);
-  return create<arith::AddIOp>(
-      {guess, create<arith::ExtUIOp>(isShort, guess.getType())});
-}
-
-Value IndexEmitter::emitDivision(const Atom &atom, bool isWide) {
-  Expr divisor = max(atom.rhs, context.getConstant(1));
-  Interval range = atom.lhs.getRange();
-  bool isSigned = range.lo < 0, isQuotient = atom.kind == Atom::FloorDiv;
-  bool isWideInside = !divisor.getRange().fitsInt32() ||
-                      (isSigned ? !range.fitsInt32() : range.hi > UINT32_MAX);
-  Value lhs = get(atom.lhs, isWideInside), result;
-  auto with = [&](Expr rhs) {
-    return SmallVector<Value>{lhs, get(rhs, isWideInside)};
-  };
-  int64_t constant = divisor.asConstant().value_or(0);
-  auto finish = [&](Value quotient) {
-    return isQuotient ? quotient
-                      : create<arith::SubIOp>(
-                            {lhs, create<arith::MulIOp>(
-                                      {quotient, get(divisor, isWideInside)})});
-  };
-  // A position among several dynamic sizes has no bound, but no kernel could
-  // count to 2^62.
-  if (!isSigned && constant == 0)
-    result = finish(divideByReciprocal(lhs, divisor, isWideInside));
-  else if (!isSigned)
-    result = isQuotient ? create<arith::DivUIOp>(with(divisor))
-                        : create<arith::RemUIOp>(with(divisor));
-  else if (llvm::isPowerOf2_64(constant))
-    result = isQuotient ? create<arith::ShRSIOp>(with(
-                              context.getConstant(llvm::Log2_64(constant))))
-                        : create<arith::AndIOp>(with(divisor - 1));
-  else
-    result = finish(create<arith::FloorDivSIOp>(with(divisor)));
-  return resize(result, isWide, isSigned);
 }
 
 /// Narrows an i64, so that it compares with any 31-bit constant as before. Only
@@ -271,8 +222,7 @@ Value IndexEmitter::getTest(Expr condition, bool isEquality) {
     varying = varying * -1;
     bound = bound * -1;
   }
-  bool isWide =
-      !varying.getRange().fitsInt32() || !bound.getRange().fitsInt32();
+  bool isWide = !isNarrow(bound) || !isNarrow(varying);
   Value lhs = get(varying, isWide);
   // Narrowing to 32 bits pays once a few tests share it.
   if (isWide && llvm::isInt<31>(bound.getConstant()) &&

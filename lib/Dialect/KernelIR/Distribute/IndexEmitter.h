@@ -3,7 +3,7 @@
 #ifndef FUSION_DIALECT_KERNELIR_DISTRIBUTE_INDEXEMITTER_H
 #define FUSION_DIALECT_KERNELIR_DISTRIBUTE_INDEXEMITTER_H
 
-#include "Support/Expr.h"
+#include "Dialect/KernelIR/Distribute/Narrowing.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -28,9 +28,10 @@ struct Mask {
 class IndexEmitter {
 public:
   /// `getSize` gives the i64 parameter that holds a uniform expression.
+  /// With a `narrowing`, indices get 32 bits wherever sizes can ensure that.
   IndexEmitter(ExprContext &context, function_ref<Value(Expr)> getSize,
-               Block &body, Location loc)
-      : context(context), getSize(getSize), loc(loc) {
+               Narrowing *narrowing, Block &body, Location loc)
+      : context(context), getSize(getSize), narrowing(narrowing), loc(loc) {
     enter(body);
   }
 
@@ -54,8 +55,13 @@ public:
   /// Returns the variable that stands for `value`, which has type `index`.
   Expr getVariable(Value value);
 
+  /// Whether an i32 holds `expr`, wherever `mask` holds.
+  bool isNarrow(Expr expr, const Mask &mask = {}) {
+    return expr.getRange().fitsInt32() ||
+           (narrowing && narrowing->assumeFits(expr, mask.conditions));
+  }
   /// Returns `expr` as an i32 if that holds it, and otherwise as an i64.
-  Value get(Expr expr) { return get(expr, !expr.getRange().fitsInt32()); }
+  Value get(Expr expr) { return get(expr, !isNarrow(expr)); }
   Value get(Expr expr, bool isWide);
   /// Returns `outer + (inner ^ (inner / 8 & bits))`.
   Value getSwizzled(Expr outer, Expr inner, int64_t bits);
@@ -73,6 +79,10 @@ private:
     /// and that it is not negative, and 31 is its value saturated to 32 bits.
     DenseMap<std::pair<Expr, unsigned>, Value> values;
     DenseMap<std::tuple<Expr, Expr, int64_t>, Value> swizzled;
+    /// By dividend, divisor and step.
+    DenseMap<std::tuple<Expr, Expr, Expr>, Expr> carries;
+    /// By dividend and divisor, what `getCarry` adds its steps to.
+    DenseMap<std::pair<Expr, Expr>, Value> remainders;
     DenseMap<Expr, unsigned> numWideTests;
     DenseMap<std::pair<Value, Value>, Value> conjunctions;
   };
@@ -84,20 +94,41 @@ private:
   Value resize(Value value, bool isWide, bool isSigned);
   Value emit(Expr expr, bool isWide);
   Value emitSum(Expr expr, bool isWide);
-  Value divideByReciprocal(Value dividend, Expr divisor, bool isWide);
-  Value emitDivision(const Atom &atom, bool isWide);
   Value saturate(Value wide);
   Value getTest(Expr condition, bool isEquality);
 
+  // Divisions.cpp
+  bool isWideDivision(const Atom &atom);
+  Value divideByReciprocal(Value dividend, Expr divisor, bool isWide);
+  Value emitDivision(const Atom &atom, bool isWide);
+  static bool isCarry(const Atom &atom);
+  Expr getCarry(Expr dividend, Expr divisor, Expr step);
+  Expr shareDivision(const Atom &atom);
+  Expr shareDivisions(Expr expr);
+
   ExprContext &context;
   function_ref<Value(Expr)> getSize;
+  Narrowing *narrowing;
   Location loc;
   SmallVector<Level> levels;
   DenseMap<const Atom *, Value> bindings;
   /// By value, and by the branch that they are used in.
   DenseMap<std::pair<Value, Block *>, Expr> variables;
   DenseMap<Attribute, Value> constants;
+  unsigned numCarries = 0;
 };
+
+template <typename Op, typename... Args>
+Value IndexEmitter::create(ValueRange operands, Args... leading) {
+  unsigned depth = 0;
+  for (Value operand : operands)
+    depth = std::max(depth, getDepth(operand));
+  OpBuilder builder = at(depth);
+  if constexpr (Op::template hasTrait<OpTrait::OneOperand>())
+    return Op::create(builder, loc, leading..., operands[0]);
+  else
+    return Op::create(builder, loc, leading..., operands[0], operands[1]);
+}
 
 } // namespace mlir::fusion::kir
 
