@@ -116,6 +116,28 @@ bool fusion::areInterleaved(const Node &a, const Node &b) {
              16 / getByteWidth(a.types[0]);
 }
 
+SmallVector<BitSet> KernelGraph::findPasses(BitSet looped) const {
+  auto endsPass = [&](const Node &node) {
+    return node.isReduction() && toSet(node.over) & looped;
+  };
+  BitSet repeated = 0;
+  for (const Node &node : llvm::make_filter_range(nodes, endsPass))
+    repeated |= toSet(node.over) & looped;
+  SmallVector<unsigned> depths(nodes.size());
+  for (auto [id, node] : llvm::enumerate(nodes))
+    for (unsigned input : node.getInputs())
+      depths[id] = std::max(depths[id], depths[input] + endsPass(nodes[input]));
+  SmallVector<BitSet> passes(nodes.size());
+  for (size_t id = nodes.size(); id-- > 0;) {
+    if (nodes[id].isSink() ||
+        (endsPass(nodes[id]) && !(nodes[id].axes & repeated)))
+      passes[id] = bit(std::min(depths[id], 63U));
+    for (unsigned input : nodes[id].getInputs())
+      passes[input] |= passes[id];
+  }
+  return passes;
+}
+
 Expr KernelGraph::getExtent(BitSet axes) const {
   Expr product = getContext().getConstant(1);
   for (unsigned axis : getMembers(axes))

@@ -239,6 +239,10 @@ public:
   /// what it needs, back to folds and to nodes that have a place.
   Ref moveTo(Ref value, unsigned layout);
 
+  /// Returns the passes of the loops over `looped` that need each node. A fold
+  /// runs in one, after the folds that it waits for, unless it is inside
+  /// another fold's loop.
+  SmallVector<BitSet> findPasses(BitSet looped) const;
   /// Returns how often each node is an input.
   SmallVector<unsigned> countUses() const;
   /// Returns what the nodes in `roots` need, however indirectly, and them.

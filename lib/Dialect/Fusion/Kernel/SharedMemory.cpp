@@ -67,34 +67,6 @@ static double countOwnBytes(const Placement &placement, const Node &node) {
   return bytes * slots;
 }
 
-/// Returns the passes of the loops over its own axes that need each node. A
-/// fold runs in one, after the folds that it waits for, unless it is inside
-/// another fold's loop.
-static SmallVector<BitSet> findPasses(const KernelGraph &graph,
-                                      const Placement &placement) {
-  ArrayRef<Node> nodes = graph.getNodes();
-  BitSet looped = getLoopedAxes(placement.getSchedule());
-  auto endsPass = [&](const Node &node) {
-    return node.isReduction() && toSet(node.over) & looped;
-  };
-  BitSet repeated = 0;
-  for (const Node &node : llvm::make_filter_range(nodes, endsPass))
-    repeated |= toSet(node.over) & looped;
-  SmallVector<unsigned> depths(nodes.size());
-  for (auto [id, node] : llvm::enumerate(nodes))
-    for (unsigned input : node.getInputs())
-      depths[id] = std::max(depths[id], depths[input] + endsPass(nodes[input]));
-  SmallVector<BitSet> passes(nodes.size());
-  for (size_t id = nodes.size(); id-- > 0;) {
-    if (nodes[id].isSink() ||
-        (endsPass(nodes[id]) && !(nodes[id].axes & repeated)))
-      passes[id] = bit(std::min(depths[id], 63U));
-    for (unsigned input : nodes[id].getInputs())
-      passes[input] |= passes[id];
-  }
-  return passes;
-}
-
 bool fusion::areAlike(const Placement &placement, BitSet axes, unsigned from,
                       unsigned to) {
   // A second copy of a layout without vectors is there to have its lanes
@@ -125,7 +97,7 @@ double fusion::countSharedBytes(const KernelGraph &graph,
   double rings = 0, afterRings = 0, rest = 0;
   SmallVector<BitSet> passes;
   if (placement.usesTensorCores())
-    passes = findPasses(graph, placement);
+    passes = graph.findPasses(getLoopedAxes(schedule));
   // A barrier follows a loop with rings, and what comes later reuses them.
   bool reusesRings =
       llvm::has_single_bit(placement.getBoundTo(Binding::Serial));

@@ -84,15 +84,35 @@ std::optional<Slab> Placement::getSlab(const Node &access) const {
   if (std::optional<RowLookup> lookup = findRowLookup(graph, access))
     return getSlab(access, *lookup);
   SmallVector<unsigned> dims = getMembers(getDims(access.axes));
-  if (dims.size() != 2 || !access.conditions.empty() ||
-      getFactorsOf(bit(dims[1])) & (bit(schedule.outer.size()) - 1) ||
-      schedule.dims[dims[0]].peel * schedule.dims[dims[1]].peel != 1 ||
-      flatten(toSet(dims)) != access.offset)
+  if (dims.size() < 2 || !access.conditions.empty() ||
+      flatten(toSet(dims)) != access.offset ||
+      llvm::any_of(dims,
+                   [&](unsigned dim) { return schedule.dims[dim].peel > 1; }))
     return std::nullopt;
-  Expr width = graph.getExtent(getAxes(bit(dims[1])));
-  Expr row = layouts[0].inTile[dims[0]];
-  return Slab{(layouts[0].positions[dims[0]] - row) * width,
-              graph.getExtent(getAxes(bit(dims[0]))) * width,
-              width * schedule.getTileSize(dims[0]),
-              row * width + layouts[0].inTile[dims[1]]};
+  // A tile has some rows of one dimension, all of the later ones, and one point
+  // of each earlier one.
+  auto getExtent = [&](unsigned dim) {
+    return graph.getExtent(getAxes(bit(dim)));
+  };
+  Expr zero = graph.getContext().getConstant(0), width = zero + 1,
+       within = zero;
+  for (; dims.size() > 1 &&
+         !(getFactorsOf(bit(dims.back())) & (bit(schedule.outer.size()) - 1));
+       dims.pop_back()) {
+    within = within + layouts[0].inTile[dims.back()] * width;
+    width = width * getExtent(dims.back());
+  }
+  unsigned rows = dims.pop_back_val();
+  if (getDims(access.axes) >> rows == 1)
+    return std::nullopt;
+  Expr before = zero, all = getExtent(rows);
+  for (unsigned dim : dims) {
+    if (schedule.getTileSize(dim) > 1 || !getBounds(bit(dim)).empty())
+      return std::nullopt;
+    before = before * getExtent(dim) + layouts[0].positions[dim];
+  }
+  Expr row = layouts[0].inTile[rows];
+  return Slab{(before * all + layouts[0].positions[rows] - row) * width,
+              (before + 1) * all * width, width * schedule.getTileSize(rows),
+              row * width + within};
 }

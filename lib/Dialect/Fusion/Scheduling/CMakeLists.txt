@@ -21,6 +21,8 @@ fusion_add_library(FusionScheduling
   Proposals.cpp
   Ragged.cpp
   Registers.cpp
+  Repeats.cpp
+  Requests.cpp
   Rows.cpp
   Scheduler.cpp
   Sequences.cpp

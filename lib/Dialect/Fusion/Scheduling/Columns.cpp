@@ -147,7 +147,8 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
   // columns.
   if (!summary.dims[inner].isSequential)
     tiling[inner].threads =
-        std::min<int64_t>(roundUpToPowerOfTwo(tiling.countTiles(inner)), 16);
+        std::min<int64_t>(roundUpToPowerOfTwo(tiling.countTiles(inner)),
+                          tiling[inner].vector > 2 ? 16 : 32);
   if (isScanned && summary.dims[*folded].extent > kMaxWindow)
     tiling[*folded].vector = std::clamp<int64_t>(
         kUsualWords / (numScans * tiling.countRegisters()), 1, kLoadsInFlight);

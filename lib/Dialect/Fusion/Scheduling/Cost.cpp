@@ -25,6 +25,10 @@ static constexpr double kInstructionsPerCycle = 128, kFunctionsPerCycle = 16;
 /// What a multiprocessor takes from the L2 cache in a cycle, and the most of a
 /// tensor that stays in its own.
 static constexpr double kCacheBytesPerCycle = 40, kLocalBytes = 64 << 10;
+/// What it sends there in a cycle.
+static constexpr double kSentBytesPerCycle = 15;
+/// Times that overlap imperfectly combine as this norm.
+static constexpr double kOverlap = 3;
 /// A tensor this small stays in cache, where reading it again is far cheaper.
 static constexpr double kCachedBytes = 1 << 20;
 /// One this large is gone from the cache before a merged axis comes round
@@ -41,6 +45,15 @@ static constexpr double kSaturatingThreads = 256;
 double Cost::getTime(int64_t numBlocks) const {
   return std::max({memory, cache, arithmetic, latency,
                    block * static_cast<double>(numBlocks)}) +
+         waits + kLaunchMicroseconds * launches;
+}
+
+double Cost::getBlendedTime(int64_t numBlocks) const {
+  return std::pow(std::pow(std::max({memory, cache,
+                                     block * static_cast<double>(numBlocks)}),
+                           kOverlap) +
+                      std::pow(std::max(arithmetic, latency), kOverlap),
+                  1 / kOverlap) +
          waits + kLaunchMicroseconds * launches;
 }
 
@@ -287,6 +300,9 @@ Cost fusion::estimateCost(const KernelSummary &summary,
   cost.memory = traffic.all / target.getBytesPerMicrosecond();
   cost.cache =
       traffic.requested / target.getRatePerMicrosecond(kCacheBytesPerCycle);
+  if (!summary.hasDots)
+    cost.cache +=
+        work.sentBytes / target.getRatePerMicrosecond(kSentBytesPerCycle);
   cost.waits = kExchangeMicroseconds * countExchanges(summary, placement);
   cost.block = traffic.block / target.getBytesPerMicrosecond();
   double blocks =

@@ -33,6 +33,9 @@ struct Cost {
 
   /// Returns the time on a GPU whose memory `numBlocks` blocks saturate.
   double getTime(int64_t numBlocks) const;
+  /// The same, if the units overlap imperfectly. This tells schedules apart
+  /// that are all bound by memory.
+  double getBlendedTime(int64_t numBlocks) const;
 };
 
 Cost estimateCost(const KernelSummary &summary, const KernelGraph &graph,
@@ -48,6 +51,8 @@ struct Work {
   double products = 0;
   /// What passes through the L1 cache or shared memory, which have one port.
   double localBytes = 0;
+  /// What stores send to the L2 cache, in sectors that nothing merges before.
+  double sentBytes = 0;
 };
 
 /// Counts a value each time that it is computed: by every thread that needs it,

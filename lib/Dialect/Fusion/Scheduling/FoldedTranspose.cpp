@@ -84,8 +84,23 @@ static std::optional<Candidate> addCrossingLayout(const KernelSummary &summary,
   return candidate;
 }
 
+/// Makes the axis along which a large access runs the last of its parallel
+/// dimension, unless another runs along that one.
+static void turnToAccesses(KernelSummary &summary) {
+  BitSet units = 0;
+  for (unsigned id : summary.largeAccesses)
+    if (std::optional<unsigned> unit = summary.getUnitAxis(summary.graph[id]))
+      units |= bit(*unit);
+  for (DimSummary &dim : summary.dims)
+    if (dim.isParallel() && llvm::has_single_bit(units & toSet(dim.axes)))
+      std::ranges::stable_partition(
+          dim.axes, [&](unsigned axis) { return !(units & bit(axis)); });
+}
+
 std::optional<Candidate>
-fusion::scheduleFoldedTranspose(const KernelSummary &summary) {
+fusion::scheduleFoldedTranspose(const KernelSummary &original) {
+  KernelSummary summary = original;
+  turnToAccesses(summary);
   std::optional<Crossing> crossing = findCrossing(summary);
   if (!crossing)
     return std::nullopt;

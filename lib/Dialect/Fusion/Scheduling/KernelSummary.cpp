@@ -52,12 +52,14 @@ bool fusion::isBounded(Expr size) {
   return size.asConstant() || size.getRange().hi <= kUsefulBound;
 }
 
-KernelSummary::KernelSummary(const KernelGraph &graph, bool isByRows)
-    : graph(graph), isByRows(isByRows) {
+KernelSummary::KernelSummary(const KernelGraph &graph, bool isByRows,
+                             BitSet apart)
+    : graph(graph), isByRows(isByRows),
+      hasDots(llvm::any_of(graph.getNodes(), std::mem_fn(&Node::isDot))) {
   findLimitedAxes();
   findLargeAccesses();
   findPhases();
-  groupAxes();
+  groupAxes(apart);
 }
 
 double KernelSummary::countElements(const Node &node) const {
@@ -171,21 +173,16 @@ void KernelSummary::findPhases() {
         revisited |=
             toSet(fold.over) & (nodes[id].axes | toSet(nodes[id].over));
   }
-  passes.resize(nodes.size());
-  for (size_t id = nodes.size(); id-- > 0;) {
-    if (nodes[id].isSink() || (endsPhase(nodes[id]) && !nodes[id].isDot))
-      passes[id] = phases[id];
-    for (unsigned input : nodes[id].getInputs())
-      passes[input] |= nodes[id].isDot && !(nodes[id].axes & revisited)
-                           ? phases[id]
-                           : passes[id];
-  }
 }
 
 int KernelSummary::countPasses(unsigned id, const Schedule &schedule) const {
-  return graph[id].axes & revisited & getLoopedAxes(schedule)
-             ? llvm::popcount(passes[id])
-             : 1;
+  BitSet looped = getLoopedAxes(schedule);
+  if (!(graph[id].axes & revisited & looped))
+    return 1;
+  auto [known, isNew] = passes.try_emplace(looped);
+  if (isNew)
+    known->second = graph.findPasses(looped);
+  return llvm::popcount(known->second[id]);
 }
 
 int64_t fusion::countWords(const Node &node) {
@@ -279,7 +276,7 @@ static void sortInvariantly(DimSummary &dim, const KernelSummary &summary) {
   sortAxes(dim.axes, loads, summary);
 }
 
-void KernelSummary::groupAxes() {
+void KernelSummary::groupAxes(BitSet apart) {
   BitSet folded = 0, sequential = 0, choosing = 0, inOrder = 0;
   for (const Node &node : graph.getNodes()) {
     BitSet over = toSet(node.over);
@@ -311,6 +308,7 @@ void KernelSummary::groupAxes() {
       return llvm::has_single_bit(set & (bit(a) | bit(b)));
     };
     return !(alone & (bit(a) | bit(b))) && !separates(items) &&
+           !separates(apart) &&
            llvm::none_of(graph.getNodes(), [&](const Node &node) {
              return (node.kind == Node::Fold || node.kind == Node::Store ||
                      (node.kind == Node::Search && !(inOrder & bit(a)))) &&

@@ -37,7 +37,9 @@ struct DimSummary {
 };
 
 struct KernelSummary {
-  explicit KernelSummary(const KernelGraph &graph, bool isByRows = false);
+  /// The axes in `apart` merge only with each other.
+  explicit KernelSummary(const KernelGraph &graph, bool isByRows = false,
+                         BitSet apart = 0);
 
   /// Returns how many elements `node` has, by `estimate`.
   double countElements(const Node &node) const;
@@ -55,6 +57,7 @@ struct KernelSummary {
   const KernelGraph &graph;
   /// Whether the innermost axis is kept from merging with the others.
   bool isByRows;
+  bool hasDots;
   /// The axes along which all work is masked by a count that is loaded.
   BitSet limited = 0;
   /// The accesses that make up nearly all of the traffic, the leading one
@@ -72,14 +75,14 @@ struct KernelSummary {
   BitSet revisited = 0;
 
 private:
-  /// The same as `phases`, except that a dot runs in those that need it.
-  SmallVector<BitSet> passes;
+  /// What `findPasses` has said, by the looped axes.
+  mutable std::map<BitSet, SmallVector<BitSet>> passes;
 
   void findLimitedAxes();
   void findLargeAccesses();
   void findPhases();
   SmallVector<unsigned> orderAxes() const;
-  void groupAxes();
+  void groupAxes(BitSet apart);
 };
 
 } // namespace mlir::fusion

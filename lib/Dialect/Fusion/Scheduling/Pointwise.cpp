@@ -6,13 +6,15 @@ using namespace mlir;
 using namespace mlir::fusion;
 using llvm::divideCeilSigned;
 
-static constexpr size_t kShortBody = 16;
-
 Tiling fusion::schedulePointwise(const KernelSummary &summary,
-                                 const Target &target) {
+                                 const Target &target, int64_t maxVector) {
   Tiling tiling(summary);
   tiling.vectorize(target.hasVectorAtomics());
   bool isRealigned = tiling.realign();
+  if (tiling[summary.inner].vector > maxVector) {
+    tiling[summary.inner] = {.vector = maxVector};
+    isRealigned = false;
+  }
   int64_t unroll = getUnroll(summary, tiling);
   // A row may be shorter than the guess, or than its bound.
   const DimSummary &inner = summary.dims[summary.inner];
@@ -47,10 +49,6 @@ Tiling fusion::schedulePointwise(const KernelSummary &summary,
     return tiling;
   }
   tiling.fill(kThreads);
-  // A short body of narrow accesses needs more of them in flight.
-  if (tiling.isNarrow() && unroll == kLoadsInFlight &&
-      summary.graph.getNodes().size() <= kShortBody)
-    unroll *= 2;
   unrollParallel(tiling, summary.inner, unroll, target);
   return tiling;
 }

@@ -11,9 +11,9 @@ int64_t fusion::getUnroll(const KernelSummary &summary, Tiling tiling) {
   for (unsigned id : summary.largeAccesses)
     if (const Node &access = summary.graph[id]; access.kind == Node::Load)
       bytes += getByteWidth(access.source.getType()) * tiling.countRegisters();
-  int64_t unroll = std::min(
-      divideCeilSigned(16 * kLoadsInFlight, std::max<int64_t>(bytes, 16)),
-      2 * kLoadsInFlight);
+  int64_t unroll =
+      std::min(divideCeilSigned(16 * kLoadsInFlight, bytes > 0 ? bytes : 16),
+               2 * kLoadsInFlight);
   // Code grows with every copy of the body.
   int64_t copies =
       llvm::count_if(summary.graph.getNodes(),

@@ -45,12 +45,23 @@ void appendSpread(SmallVectorImpl<Tiling> &tilings, Tiling tiling,
 // Each of these offers what it prefers first.
 
 /// For a kernel without folds.
-Tiling schedulePointwise(const KernelSummary &summary, const Target &target);
+Tiling schedulePointwise(const KernelSummary &summary, const Target &target,
+                         int64_t maxVector = 16);
+/// Returns the axes along which the costliest broadcast load repeats.
+BitSet findRepeatedAxes(const KernelSummary &summary);
+/// For a summary in which those are apart. A thread takes several points of
+/// them, and loads what they share once.
+SmallVector<Tiling> scheduleRepeats(const KernelSummary &summary, BitSet axes,
+                                    const Target &target);
 /// For a kernel whose inner dimension is folded.
 SmallVector<Tiling> scheduleRows(const KernelSummary &summary,
                                  const Target &target);
 /// For short rows that allow no wide access one by one.
 std::optional<Candidate> scheduleSlabs(const KernelSummary &summary);
+/// Returns `candidate` with each access as a slab that can be one, and whose
+/// lanes would otherwise lie apart.
+std::optional<Candidate> withSlabs(const KernelSummary &summary,
+                                   Candidate candidate);
 /// For a kernel that gathers along the innermost axis of a tensor.
 std::optional<Candidate> scheduleLookups(const KernelSummary &summary,
                                          const Target &target);

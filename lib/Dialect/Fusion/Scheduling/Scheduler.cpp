@@ -6,10 +6,14 @@
 #include "Dialect/Fusion/Scheduling/Joins.h"
 #include "Dialect/Fusion/Scheduling/OnePass.h"
 #include "Dialect/Fusion/Scheduling/Proposals.h"
+#include "Dialect/Fusion/Scheduling/Requests.h"
 #include "Dialect/Fusion/Scheduling/Variants.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
+
+/// Another unit slows a kernel once it takes this share of memory's time.
+static constexpr double kStrained = 0.6;
 
 namespace {
 /// Keeps the cheapest legal candidate that it is offered.
@@ -37,12 +41,24 @@ private:
                  const Schedule &schedule);
   void offerPointwise(const KernelSummary &summary);
   void offerFoldless(const KernelSummary &summary);
+  bool isStrained() const;
+  void offerRefinements(const KernelSummary &summary);
 
   const Target &target;
   ScheduleOptions options;
   bool bestRereads = false;
 };
 } // namespace
+
+static bool isInvariant(const KernelGraph &graph) {
+  // Integers add up to the same in any order.
+  return graph.getSizes().isBatchInvariant() &&
+         !llvm::all_of(graph.getFolds(), [&](unsigned id) {
+           return graph[id].combiner.kind == CombinerKind::Add &&
+                  graph[id].isPlainReduction() &&
+                  graph[id].types[0].isInteger();
+         });
+}
 
 /// Returns the large loads that are in a loop which several phases run.
 static SmallVector<unsigned> findRereads(const KernelSummary &summary,
@@ -60,9 +76,12 @@ bool Ranking::offer(const KernelSummary &summary, const KernelGraph &graph,
                     const Schedule &schedule) {
   Cost cost = estimateCost(summary, graph, schedule, target);
   // An earlier offer is the preferred one, and wins a near tie.
+  auto getTime = [&](const Cost &of) {
+    return summary.hasDots ? of.getTime(target.numSMs)
+                           : of.getBlendedTime(target.numSMs);
+  };
   if ((cost.launches > 1 && !options.maySplit) ||
-      (best && cost.getTime(target.numSMs) >
-                   0.97 * best->cost.getTime(target.numSMs)) ||
+      (best && getTime(cost) > 0.97 * getTime(best->cost)) ||
       checkSchedule(graph, schedule, target))
     return false;
   best = Candidate{graph, schedule, cost};
@@ -98,7 +117,38 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
         offer(byRows, joined, tiling.getSchedule()))
       return;
   }
-  offer(summary, summary.graph, merged.getSchedule());
+  Schedule schedule = merged.getSchedule();
+  offer(summary, summary.graph, schedule);
+  // Where loads cannot be vectors, neighbouring lanes should share their lines.
+  Placement placement(summary.graph, schedule);
+  if (llvm::any_of(summary.largeAccesses, [&](unsigned id) {
+        return describeRequest(summary, placement, summary.graph[id]).waste > 2;
+      }))
+    for (int64_t vector = merged[summary.inner].vector / 2;
+         vector > 0 && isStrained(); vector /= 2)
+      offer(summary, summary.graph,
+            schedulePointwise(summary, target, vector).getSchedule());
+}
+
+/// Whether more than memory holds up the best candidate so far.
+bool Ranking::isStrained() const {
+  return best && std::max(best->cost.cache, best->cost.arithmetic) >
+                     kStrained * best->cost.memory;
+}
+
+void Ranking::offerRefinements(const KernelSummary &summary) {
+  if (summary.limited || isInvariant(summary.graph) || findSorted(summary))
+    return;
+  if (BitSet axes = isStrained() ? findRepeatedAxes(summary) : 0) {
+    KernelSummary apart(summary.graph, /*isByRows=*/false, axes);
+    for (const Tiling &tiling : scheduleRepeats(apart, axes, target))
+      offer(apart, summary.graph, tiling.getSchedule());
+  }
+  if (isStrained()) {
+    Candidate plain = *best;
+    KernelSummary own(plain.graph);
+    offer(own, withSlabs(own, plain));
+  }
 }
 
 void Ranking::offerFoldless(const KernelSummary &summary) {
@@ -110,16 +160,6 @@ void Ranking::offerFoldless(const KernelSummary &summary) {
     offerPointwise(summary);
   if (!offer(summary, scheduleTranspose(summary, target)) && !isShort)
     offerPointwise(summary);
-}
-
-static bool isInvariant(const KernelGraph &graph) {
-  // Integers add up to the same in any order.
-  return graph.getSizes().isBatchInvariant() &&
-         !llvm::all_of(graph.getFolds(), [&](unsigned id) {
-           return graph[id].combiner.kind == CombinerKind::Add &&
-                  graph[id].isPlainReduction() &&
-                  graph[id].types[0].isInteger();
-         });
 }
 
 void Ranking::offerAll(const KernelSummary &summary) {
@@ -158,7 +198,9 @@ void Ranking::offerAll(const KernelSummary &summary) {
       offer(summary, candidate);
       offerKept(summary, candidate->graph, candidate->schedule);
     }
+    offer(summary, scheduleTranspose(summary, target));
   }
+  offerRefinements(summary);
   if (best || (isInvariant(summary.graph) &&
                summary.graph.getFolds().size() > 1 && options.maySplit))
     return;

@@ -1,6 +1,7 @@
 //===- Slabs.cpp - Schedules for short rows that move as one run ----------===//
 
 #include "Dialect/Fusion/Scheduling/Proposals.h"
+#include "Dialect/Fusion/Scheduling/Requests.h"
 #include "Support/Banks.h"
 
 using namespace mlir;
@@ -128,4 +129,23 @@ std::optional<Candidate> fusion::scheduleSlabs(const KernelSummary &summary) {
     candidate.graph.edit(id).slab = true;
   }
   return candidate;
+}
+
+std::optional<Candidate> fusion::withSlabs(const KernelSummary &summary,
+                                           Candidate candidate) {
+  Placement placement(summary.graph, candidate.schedule);
+  bool isChanged = false;
+  for (unsigned id : summary.largeAccesses) {
+    Node &access = candidate.graph.edit(id);
+    int64_t bytes = getByteWidth(access.source.getType());
+    if (access.slab || access.kept || !access.over.empty() || access.combiner ||
+        findRowLookup(summary.graph, access) ||
+        summary.graph.getSizes().getAlignment(access.source) < 16 ||
+        describeRequest(summary, placement, access).waste < 1.5)
+      continue;
+    std::optional<Slab> slab = placement.getSlab(access);
+    access.slab = slab && slab->start.getKnownDivisor() * bytes % 16 == 0;
+    isChanged |= access.slab;
+  }
+  return isChanged ? std::optional(candidate) : std::nullopt;
 }

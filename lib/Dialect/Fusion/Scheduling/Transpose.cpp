@@ -17,6 +17,8 @@ static constexpr int64_t kTileThreads = 128, kMaxVector = 8;
 static constexpr int64_t kMaxLoaded = 192;
 /// The side of a tile that has no vectors, and its elements.
 static constexpr int64_t kNarrowSide = 64, kNarrowTile = 4096;
+/// A fold of up to so many points is unrolled.
+static constexpr int64_t kMaxUnrolledFold = 16;
 /// A window may step along its run by so many elements.
 static constexpr int64_t kMaxStep = 4;
 
@@ -80,15 +82,18 @@ static bool isScatter(const Node &access) {
          (!access.over.empty() || access.combiner);
 }
 
+static bool isOwn(const DimSummary &dim) {
+  return dim.isUnrolled || !dim.isParallel();
+}
+
 static std::optional<Crossing> findCrossing(const KernelSummary &summary) {
   const KernelGraph &graph = summary.graph;
-  BitSet unrolled = 0;
+  // A thread takes these alone.
+  BitSet own = 0;
   for (const DimSummary &dim : summary.dims)
-    unrolled |= dim.isUnrolled ? toSet(dim.axes) : 0;
-  if (llvm::count(
-          llvm::map_range(summary.dims, std::mem_fn(&DimSummary::isUnrolled)),
-          false) != 1 ||
-      (unrolled && (!graph.getFolds().empty() || findSpannedAxes(summary))))
+    own |= isOwn(dim) ? toSet(dim.axes) : 0;
+  if (llvm::count_if(summary.dims, std::not_fn(isOwn)) != 1 ||
+      (own && findSpannedAxes(summary)))
     return std::nullopt;
   std::optional<unsigned> along, across;
   Crossing crossing;
@@ -106,10 +111,19 @@ static std::optional<Crossing> findCrossing(const KernelSummary &summary) {
       cross.accesses.push_back(id);
     }
   }
-  if (!across || unrolled & (bit(*along) | bit(*across)))
+  if (!across || own & (bit(*along) | bit(*across)))
     return std::nullopt;
 
-  BitSet taken = unrolled;
+  // A smaller load that fills the tile costs as much as a large one.
+  for (auto [id, load] : llvm::enumerate(graph.getNodes()))
+    if (load.kind == Node::Load &&
+        !llvm::is_contained(summary.largeAccesses, id) &&
+        isSubset(bit(*along) | bit(*across), load.axes))
+      if (std::optional<unsigned> fast = findFastAxis(summary, load);
+          fast == along || fast == across)
+        (fast == along ? lead : cross).accesses.push_back(id);
+
+  BitSet taken = own;
   for (auto [run, axis] : {std::pair(&lead, *along), {&cross, *across}}) {
     run->length =
         graph[run->accesses[0]].offset.getStride(graph.getAxis(axis)).value();
@@ -128,8 +142,13 @@ static std::optional<Crossing> findCrossing(const KernelSummary &summary) {
     return llvm::any_of(run.accesses,
                         [&](unsigned id) { return isScatter(graph[id]); });
   };
+  // Folds need their loads in each pass, and narrow stores a layout anyway.
+  bool isLeadStored = llvm::all_of(lead.accesses, [&](unsigned id) {
+    return graph[id].kind == Node::Store;
+  });
   if (scatters(cross) ||
-      (!scatters(lead) && cross.accesses.size() > lead.accesses.size() + 1))
+      (!scatters(lead) &&
+       (cross.accesses.size() > lead.accesses.size() + 1 || isLeadStored)))
     std::swap(lead, cross);
   return crossing;
 }
@@ -203,15 +222,19 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
   tiled.dims[kRest].axes.assign(getMembers(rest));
   tiled.dims[kRest].extent = estimate(graph.getExtent(rest));
   tiled.dims[kRest].isBounded = !rest;
-  llvm::copy_if(summary.dims, std::back_inserter(tiled.dims),
-                std::mem_fn(&DimSummary::isUnrolled));
+  llvm::copy_if(summary.dims, std::back_inserter(tiled.dims), isOwn);
+  int64_t points = 1;
+  for (DimSummary &dim : llvm::drop_begin(tiled.dims, kLead + 1)) {
+    dim.isUnrolled |= dim.isBounded && !dim.isSequential &&
+                      points * dim.extent <= kMaxUnrolledFold;
+    points *= dim.isUnrolled ? dim.extent : 1;
+  }
 
   Tiling tiling(tiled);
   for (unsigned dim : {kCross, kLead}) {
     KernelSummary along = tiled;
     along.inner = dim;
-    if (dim == kCross)
-      along.largeAccesses = cross.accesses;
+    along.largeAccesses = dim == kCross ? cross.accesses : lead.accesses;
     Tiling trial(along);
     trial.vectorize(target.hasVectorAtomics());
     tiling[dim].vector =
@@ -225,10 +248,13 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
       tiling[kCross].vector * tiling[kLead].vector >= 16 &&
       std::min(lead.dim.extent, cross.dim.extent) >= kMinCrossedRun;
   Candidate candidate{graph, {}, {}};
+  bool hasFolds = !graph.getFolds().empty();
   if (hasVectors) {
-    while (numLoads * tiling.countRegisters() > kMaxLoaded &&
-           tiling[kCross].vector > 2)
-      tiling[kCross].vector /= 2;
+    for (unsigned dim : {kCross, kLead})
+      while (numLoads * tiling.countRegisters() >
+                 (hasFolds ? kMaxWords : kMaxLoaded) &&
+             tiling[dim].vector > 2 && (dim == kCross || hasFolds))
+        tiling[dim].vector /= 2;
     tiling[kLead].threads = tiling.countTiles(kLead) % 8 == 4 ? 4 : 8;
     tiling[kCross].threads =
         std::min(kTileThreads / tiling[kLead].threads,
@@ -246,8 +272,7 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
     // lets the lowering align them to sectors.
     for (unsigned id : lead.accesses)
       if (tiling[kLead].vector == 1 && !isScatter(graph[id]) &&
-          lead.dim.extent >= 32 &&
-          (!isCrowded || graph[id].kind == Node::Store))
+          lead.dim.extent >= 32 && graph[id].kind == Node::Store)
         candidate.graph.edit(id).layout = 2;
   }
   // Blocks that update the same columns run together, and keep them in cache.

@@ -13,7 +13,8 @@ static constexpr std::array<int64_t, 7> kRowBounds = {128,   512,   1536,  4096,
                                                       12288, 32768, 131072};
 
 static constexpr std::array<int64_t, 2> kShortRowBounds = {8, 32};
-static constexpr std::array<int64_t, 4> kColumnBounds = {8, 32, 128, 1024};
+static constexpr std::array<int64_t, 6> kColumnBounds = {8,    32,   128,
+                                                         1024, 4096, 16384};
 /// A kernel with so much code gets fewer variants.
 static constexpr size_t kLargeKernel = 128, kManyFolds = 8;
 static constexpr int64_t kFewAxes = 5, kFewAccesses = 10;
@@ -30,6 +31,8 @@ static constexpr int64_t kFewRows = 32, kLongRow = 1 << 15;
 /// Up to so many rows or columns, if they are long, are cut into parts.
 static constexpr int64_t kFewLongRows = 1024, kFewColumns = 1 << 15,
                          kLongColumn = 256;
+/// More rows than this fill the GPU with a scan each, and are read only once.
+static constexpr int64_t kFewScannedRows = 128;
 /// One thread takes so short a column. So few of them need most of the lanes to
 /// go down.
 static constexpr int64_t kShortColumn = 32, kNarrowBound = 8;
@@ -288,6 +291,12 @@ void VariantLister::addRunLengths() {
   merged.realign();
   if (runs.empty() && inner.axes.size() > 1 && merged.isNarrow())
     addBounds(inner.axes.back(), kPeeledBounds, 1);
+  // Short rows come in great numbers.
+  if (runs.empty() && !variants.empty() &&
+      variants[0].graph.getExtents().size() == graph.getExtents().size())
+    variants[0].graph =
+        assumeAbout(variants[0].graph, ArrayRef(inner.axes).drop_back(),
+                    kTypicalElements / kPeeledBounds[0]);
 }
 
 void VariantLister::addLengths() {
@@ -351,7 +360,9 @@ void VariantLister::addFewResults() {
     if (isScan && !summary.revisited)
       return addScannedColumns();
   }
-  int64_t few = inner.isFolded ? kFewLongRows : kFewColumns,
+  int64_t few = !inner.isFolded                ? kFewColumns
+                : isScan && !summary.revisited ? kFewScannedRows
+                                               : kFewLongRows,
           longFold = inner.isFolded ? kLongRow / 2 : kLongColumn;
   Expr isFew = getExtent(kept) * -1 + few,
        isLong = getExtent(folded) - longFold;
@@ -361,7 +372,7 @@ void VariantLister::addFewResults() {
   if (isGeneral || isFew.getRange().hi < 0 || isLong.getRange().hi < 0 ||
       (dynamic.empty() && findDynamic(graph, folded).empty()))
     return;
-  addAbout(min(isFew, isLong), inner.isFolded ? few / 256 : few / 32);
+  addAbout(min(isFew, isLong), inner.isFolded ? kFewLongRows / 256 : few / 32);
 }
 
 SmallVector<Variant> fusion::assumeBounded(const KernelGraph &graph) {

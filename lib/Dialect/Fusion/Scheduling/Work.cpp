@@ -2,6 +2,7 @@
 
 #include "Dialect/Fusion/Scheduling/Cost.h"
 
+#include "Dialect/Fusion/Scheduling/Requests.h"
 #include "Support/Banks.h"
 #include "Support/TensorCores.h"
 
@@ -88,10 +89,6 @@ private:
            summary.countPasses(id, placement.getSchedule());
   }
   double countFold(const Node &fold, BitSet own) const;
-  /// Returns how many elements of `access` one instruction moves.
-  double getWidth(const Node &access) const;
-  /// Returns how many lines of the cache a warp touches in one.
-  double countLines(const Node &access) const;
 
   const KernelSummary &summary;
   const Placement &placement;
@@ -125,49 +122,6 @@ double WorkCounter::countFold(const Node &fold, BitSet own) const {
                        layout);
 }
 
-double WorkCounter::getWidth(const Node &access) const {
-  const Schedule &schedule = placement.getSchedule();
-  const Factor &last = schedule.layouts[access.layout].back();
-  ArrayRef<unsigned> axes = getLeadingAxes(schedule.dims[last.dim], access);
-  bool isAlong = last.binding == Binding::Registers && !axes.empty() &&
-                 summary.getUnitAxis(access) == axes.back();
-  // A thread that has all of a short axis takes runs across it.
-  if (std::optional<unsigned> unit = summary.getUnitAxis(access))
-    for (const DimSummary &dim : summary.dims)
-      isAlong |= dim.isUnrolled && dim.axes[0] == *unit &&
-                 last.binding == Binding::Registers;
-  return isAlong ? static_cast<double>(last.size) : 1;
-}
-
-/// An offset that is not linear in an axis is taken to run along it.
-double WorkCounter::countLines(const Node &access) const {
-  const KernelGraph &graph = summary.graph;
-  const Schedule &schedule = placement.getSchedule();
-  ArrayRef<Factor> layout = schedule.layouts[access.layout];
-  double lines = 1;
-  std::optional<RowLookup> lookup = findRowLookup(graph, access);
-  for (auto [number, lanes] : llvm::enumerate(layout)) {
-    ArrayRef<unsigned> axes = getLeadingAxes(schedule.dims[lanes.dim], access);
-    if (lanes.binding != Binding::Lanes || axes.empty() || access.slab ||
-        !(access.axes & bit(axes.back())))
-      continue;
-    std::optional<Expr> stride =
-        access.offset.getStride(graph.getAxis(axes.back()));
-    double step = static_cast<double>(stride ? guess(*stride) : 1) *
-                  static_cast<double>(
-                      getByteWidth(access.source.getType()) *
-                      getTileSize(layout.drop_front(number + 1), lanes.dim));
-    auto size = static_cast<double>(lanes.size);
-    // Indices spread the lanes over all of a row.
-    if (lookup && graph.getAxes(lookup->start) && stride == 0)
-      step = static_cast<double>(estimate(lookup->length) *
-                                 getByteWidth(access.types[0])) /
-             size;
-    lines *= std::clamp(size * step / kBankBytes, 1.0, size);
-  }
-  return lines;
-}
-
 Work WorkCounter::count(const Node &node, unsigned id) const {
   if (node.kind == Node::Fold) {
     // What merges the parts of a split is little, and in the second kernel.
@@ -189,12 +143,15 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
   }
   Work each = node.kind == Node::Compute ? getComputeWork(node) : Work();
   if (node.isAccess()) {
-    double width = getWidth(node);
+    auto [width, lines, waste] = describeRequest(summary, placement, node);
+    if (node.kind == Node::Store)
+      each.sentBytes =
+          waste * static_cast<double>(getByteWidth(node.source.getType()));
     each.instructions =
         (kAccessInstructions + kDivisionInstructions * countDivisions(node)) /
         width;
     if (node.stages == 1)
-      each.localBytes = countLines(node) * kBankBytes / 32 / width;
+      each.localBytes = lines * kBankBytes / 32 / width;
     // A gather that is kept asks for its scattered lines only once.
     if (node.kept && findRowLookup(summary.graph, node)) {
       int passes = summary.countPasses(id, placement.getSchedule());
@@ -206,7 +163,8 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
   }
   double runs = countRuns(node, id, node.layout);
   return {each.instructions * runs, each.functions * runs, 0,
-          each.localBytes * runs};
+          each.localBytes * runs,
+          each.sentBytes * std::min(runs, summary.countElements(node))};
 }
 
 /// Shared memory is taken to be written and read in whole vectors.
@@ -268,6 +226,7 @@ Work fusion::countWork(const KernelSummary &summary, const KernelGraph &graph,
                       target.getTensorProductsPerCycle(false) /
                       target.getTensorProductsPerCycle(isByWarpgroups);
     total.localBytes += share * work.localBytes;
+    total.sentBytes += share * work.sentBytes;
   };
   WorkCounter counter(summary, placement, isByWarpgroups);
   DenseSet<std::pair<unsigned, unsigned>> converted;
