@@ -127,11 +127,22 @@ SmallVector<BitSet> KernelGraph::findPasses(BitSet looped) const {
   for (auto [id, node] : llvm::enumerate(nodes))
     for (unsigned input : node.getInputs())
       depths[id] = std::max(depths[id], depths[input] + endsPass(nodes[input]));
+  // A pass is known by its depth, and by the pass that it lies in.
+  std::map<std::pair<unsigned, unsigned>, unsigned> numbers;
+  auto getPass = [&](unsigned depth, unsigned outer) {
+    return bit(
+        numbers
+            .try_emplace({depth, outer}, std::min<size_t>(numbers.size(), 63))
+            .first->second);
+  };
   SmallVector<BitSet> passes(nodes.size());
   for (size_t id = nodes.size(); id-- > 0;) {
-    if (nodes[id].isSink() ||
-        (endsPass(nodes[id]) && !(nodes[id].axes & repeated)))
-      passes[id] = bit(std::min(depths[id], 63U));
+    if (endsPass(nodes[id]) && nodes[id].axes & repeated) {
+      for (unsigned outer : getMembers(std::exchange(passes[id], 0)))
+        passes[id] |= getPass(depths[id], outer);
+    } else if (nodes[id].isSink() || endsPass(nodes[id])) {
+      passes[id] = getPass(depths[id], ~0U);
+    }
     for (unsigned input : nodes[id].getInputs())
       passes[input] |= passes[id];
   }

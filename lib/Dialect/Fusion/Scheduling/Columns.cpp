@@ -143,12 +143,15 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
   for (Shares &row = tiling[inner]; row.vector > 2 && row.peel == 1 &&
                                     numScans > 1 && numScans * row.vector > 8;)
     row.vector /= 2;
+  ArrayRef<unsigned> across = summary.dims[inner].axes;
+  bool hasLongRows = !across.empty() &&
+                     estimate(summary.graph.getExtents()[across.back()]) >= 16;
   // Lanes first cover 256 bytes of a row; the other threads go down the
   // columns.
   if (!summary.dims[inner].isSequential)
     tiling[inner].threads =
         std::min<int64_t>(roundUpToPowerOfTwo(tiling.countTiles(inner)),
-                          tiling[inner].vector > 2 ? 16 : 32);
+                          tiling[inner].vector > 2 || !hasLongRows ? 16 : 32);
   if (isScanned && summary.dims[*folded].extent > kMaxWindow)
     tiling[*folded].vector = std::clamp<int64_t>(
         kUsualWords / (numScans * tiling.countRegisters()), 1, kLoadsInFlight);

@@ -37,6 +37,8 @@ static constexpr double kEvictedBytes = 32 << 20;
 /// So many blocks with tensor cores share what one of them brings into the
 /// cache.
 static constexpr double kBlocksInStep = 8;
+/// So many repeats of a fold weigh enough by themselves.
+static constexpr double kManyRepeats = 16;
 /// How much cheaper a request is that only the L1 cache sees.
 static constexpr double kCacheSpeedup = 4;
 /// The threads that it takes to keep a multiprocessor's loads in flight.
@@ -276,6 +278,23 @@ static double estimateTensorLatency(const KernelSummary &summary,
              tiles;
 }
 
+/// Whether each of any number of blocks repeats a fold of any length, while the
+/// guess at that number hides it.
+static bool mayBeQuadratic(const KernelGraph &graph,
+                           const Placement &placement) {
+  BitSet open = 0;
+  for (unsigned factor : getMembers(placement.getBoundTo(Binding::Grid)))
+    if (!isBounded(placement.getFactors()[factor].size))
+      open |= bit(factor);
+  return llvm::any_of(graph.getFolds(), [&](unsigned id) {
+    BitSet over = toSet(graph[id].over),
+           lacked = open & ~placement.getFactorsOf(
+                               placement.getDims(graph[id].axes | over));
+    return lacked && !isBounded(graph.getExtent(over)) &&
+           countPoints(placement, lacked) < kManyRepeats;
+  });
+}
+
 Cost fusion::estimateCost(const KernelSummary &summary,
                           const KernelGraph &graph, const Schedule &schedule,
                           const Target &target) {
@@ -304,6 +323,8 @@ Cost fusion::estimateCost(const KernelSummary &summary,
     cost.cache +=
         work.sentBytes / target.getRatePerMicrosecond(kSentBytesPerCycle);
   cost.waits = kExchangeMicroseconds * countExchanges(summary, placement);
+  if (!summary.limited && mayBeQuadratic(graph, placement))
+    cost.waits += kManyRepeats * kLaunchMicroseconds;
   cost.block = traffic.block / target.getBytesPerMicrosecond();
   double blocks =
       countPoints(placement, grid | placement.getBoundTo(Binding::Cluster));

@@ -92,9 +92,12 @@ static void turnToAccesses(KernelSummary &summary) {
     if (std::optional<unsigned> unit = summary.getUnitAxis(summary.graph[id]))
       units |= bit(*unit);
   for (DimSummary &dim : summary.dims)
-    if (dim.isParallel() && llvm::has_single_bit(units & toSet(dim.axes)))
-      std::ranges::stable_partition(
-          dim.axes, [&](unsigned axis) { return !(units & bit(axis)); });
+    if (dim.isParallel() && llvm::has_single_bit(units & toSet(dim.axes))) {
+      auto unit =
+          static_cast<unsigned>(llvm::countr_zero(units & toSet(dim.axes)));
+      llvm::erase(dim.axes, unit);
+      dim.axes.push_back(unit);
+    }
 }
 
 std::optional<Candidate>

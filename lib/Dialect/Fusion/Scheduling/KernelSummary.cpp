@@ -132,6 +132,8 @@ void KernelSummary::findLargeAccesses() {
     return std::tuple(leadsInvariantly(node), countElements(node),
                       getUnitAxis(node).has_value(), node.kind == Node::Store,
                       getByteWidth(node.source.getType()),
+                      estimate(graph.getContext().getProduct(
+                          graph.getSizes().getShape(node.source))),
                       -static_cast<int>(id));
   };
   DenseMap<unsigned, decltype(getRank(0))> ranks;

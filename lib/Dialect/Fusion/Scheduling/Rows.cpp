@@ -6,6 +6,9 @@ using namespace mlir;
 using namespace mlir::fusion;
 using llvm::divideCeilSigned;
 
+/// So many threads fill any GPU.
+static constexpr int64_t kManyThreads = 1 << 17;
+
 /// Spreads a row over lanes, warps and a cluster so that it stays in registers.
 /// `words` is what one vector of it takes.
 static bool holdRow(Shares &row, int64_t vectors, int64_t words,
@@ -91,6 +94,40 @@ static void appendWiderClusters(SmallVectorImpl<Tiling> &tilings, Tiling tiling,
   }
 }
 
+/// Threads that share a scan meet for each run that they hold, so longer runs
+/// may repay accesses that skip.
+static void appendScanRuns(SmallVectorImpl<Tiling> &tilings, unsigned inner) {
+  for (size_t number = 0, end = tilings.size(); number < end; ++number) {
+    Tiling tiling = tilings[number];
+    for (Shares &row = tiling[inner];
+         row.unroll % 2 == 0 && row.vector < 8 && row.peel == 1;) {
+      row.unroll /= 2;
+      row.vector *= 2;
+      tilings.push_back(tiling);
+    }
+  }
+}
+
+/// Spreads the row thinly, and has each thread go down `column` alone.
+static void appendOwnColumns(SmallVectorImpl<Tiling> &tilings, Tiling tiling,
+                             const KernelSummary &summary, unsigned column) {
+  Shares &row = tiling[summary.inner];
+  row = {.vector = row.peel == 1 ? row.vector : 1};
+  while (row.vector > 4 &&
+         tiling.countBlocks() * tiling.countTiles(summary.inner) < kManyThreads)
+    row.vector /= 2;
+  int64_t vectors = tiling.countTiles(summary.inner);
+  if (vectors > 2 * kThreads)
+    return;
+  row.threads = vectors <= 32 ? roundUpToPowerOfTwo(vectors)
+                              : 32 * divideCeilSigned(vectors, 32);
+  tiling[column].unroll = std::clamp<int64_t>(
+      kUsualWords / tiling.countRegisters(), 1,
+      std::min(2 * kLoadsInFlight, summary.dims[column].extent));
+  tiling.fill(kThreads / 2);
+  tilings.push_back(tiling);
+}
+
 SmallVector<Tiling> fusion::scheduleRows(const KernelSummary &summary,
                                          const Target &target) {
   unsigned inner = summary.inner;
@@ -152,5 +189,9 @@ SmallVector<Tiling> fusion::scheduleRows(const KernelSummary &summary,
           : kThreads);
   streamed[inner].unroll = getUnroll(summary, streamed);
   appendSpread(tilings, streamed, summary, inner, target);
+  if (llvm::any_of(summary.graph.getNodes(), std::mem_fn(&Node::running)))
+    appendScanRuns(tilings, inner);
+  if (column && row.isBounded)
+    appendOwnColumns(tilings, base, summary, *column);
   return tilings;
 }

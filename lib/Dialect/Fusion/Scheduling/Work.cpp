@@ -88,7 +88,7 @@ private:
     return countRuns(own, layout) *
            summary.countPasses(id, placement.getSchedule());
   }
-  double countFold(const Node &fold, BitSet own) const;
+  Work countFold(const Node &fold, BitSet own) const;
 
   const KernelSummary &summary;
   const Placement &placement;
@@ -97,15 +97,15 @@ private:
 };
 } // namespace
 
-double WorkCounter::countFold(const Node &fold, BitSet own) const {
+Work WorkCounter::countFold(const Node &fold, BitSet own) const {
   unsigned layout = fold.layout;
   BitSet folded = placement.getFoldedFactors(fold, layout),
          registers = placement.getBoundTo(Binding::Registers, layout);
   // A sorting network of 2^n takes n (n + 1) / 2 steps, each of which fetches,
   // compares and chooses every word.
   if (double n = std::log2(countPoints(placement, folded)); fold.isSort)
-    return n * (n + 1) * static_cast<double>(countWords(fold)) *
-           countRuns(own | folded);
+    return {n * (n + 1) * static_cast<double>(countWords(fold)) *
+            countRuns(own | folded)};
   BitSet inputs =
       (fold.stage == FoldStage::Threads ? own & ~registers : own) | folded;
   if (summary.graph[fold.operands[0].node].turnAxes & toSet(fold.over))
@@ -114,12 +114,21 @@ double WorkCounter::countFold(const Node &fold, BitSet own) const {
     return countPoints(placement,
                        folded & placement.getBoundTo(binding, layout), layout);
   };
-  return countCombinerOps(fold) * countRuns(inputs, layout) +
-         (countCombinerOps(fold) + 1) *
-             (std::log2(countJoined(Binding::Lanes)) +
-              countJoined(Binding::Warps) - 1) *
-             countRuns(own & ~(folded & (fold.isSoFar ? ~loops : folded)),
-                       layout);
+  // Threads that share a scan meet for each run of neighbours that they hold.
+  BitSet last = bit(placement.getFactors(layout).size() - 1),
+         once = fold.running   ? folded & registers & last
+                : fold.isSoFar ? folded & ~loops
+                               : folded;
+  double exchanges = (std::log2(countJoined(Binding::Lanes)) +
+                      countJoined(Binding::Warps) - 1) *
+                     countRuns(own & ~once, layout);
+  return {countCombinerOps(fold) * (fold.running ? 2 : 1) *
+                  countRuns(inputs, layout) +
+              (countCombinerOps(fold) + (fold.running ? 3 : 1)) * exchanges,
+          0, 0,
+          summary.hasDots
+              ? 0
+              : 4 * static_cast<double>(countWords(fold)) * exchanges};
 }
 
 Work WorkCounter::count(const Node &node, unsigned id) const {
@@ -128,10 +137,11 @@ Work WorkCounter::count(const Node &node, unsigned id) const {
     if (node.stage == FoldStage::Blocks)
       return {};
     BitSet own = placement.getOwnFactors(node);
-    double passes =
-        node.isDot ? summary.countPasses(id, placement.getSchedule()) : 1;
-    if (!placement.usesTensorCores(node))
-      return {passes * countFold(node, own)};
+    double passes = summary.countPasses(id, placement.getSchedule());
+    if (!placement.usesTensorCores(node)) {
+      Work once = countFold(node, own);
+      return {passes * once.instructions, 0, 0, passes * once.localBytes};
+    }
     // A lane's share of an `mma.sync` is 64 products of 16 bits.
     Type term = summary.graph.getType(placement.getTerms(node)[0]);
     double products =
