@@ -10,6 +10,7 @@ from . import suite, table, variants, versus_triton
 from .estimate import table as estimate
 from .products import suite as product_suite
 from .products import table as product_table
+from .sort import table as sort_table
 from .sweep import ranking
 from .workload import Workload
 
@@ -59,6 +60,11 @@ def _memory(args: argparse.Namespace) -> None:
     _fail(peak.print_table(args.pattern))
 
 
+def _sort(args: argparse.Namespace) -> None:
+    elements, lengths = args.keys or sort_table.ELEMENTS, args.length or sort_table.LENGTHS
+    _fail(sort_table.print_table(elements, lengths))
+
+
 def _sweep(args: argparse.Namespace) -> None:
     if not (cases := ranking.select(args.seed, args.count, args.least_mb * 1e6)):
         sys.exit(f"error: found no program that moves {args.least_mb} MB or more")
@@ -90,6 +96,12 @@ def _regex(text: str) -> str:
         raise argparse.ArgumentTypeError(f"'{text}' is not a regex: {error}") from None
 
 
+def _length(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1 << 30:
+        raise argparse.ArgumentTypeError(f"a length is from 1 to 2^30, found '{text}'")
+    return int(text)
+
+
 def _add_inductor(command: argparse.ArgumentParser) -> None:
     command.add_argument("pattern", nargs="?", default="", type=_regex, help="a regex on names")
     command.add_argument(
@@ -106,6 +118,12 @@ def _add_products(command: argparse.ArgumentParser) -> None:
     command.add_argument("pattern", nargs="?", default="", type=_regex, help="a regex on names")
     command.add_argument("--print", action="store_true", help="print their IR, and run nothing")
     command.set_defaults(action=_products)
+
+
+def _add_sort(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--keys", action="append", choices=sort_table.ELEMENTS, help="a type")
+    command.add_argument("--length", action="append", type=_length, help="a number of keys")
+    command.set_defaults(action=_sort)
 
 
 def _add_sweep(command: argparse.ArgumentParser) -> None:
@@ -130,6 +148,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     _add_inductor(commands.add_parser("inductor", help="compare whole graphs with torch.compile"))
     _add_products(commands.add_parser("products", help="measure matrix products and convolutions"))
+    _add_sort(commands.add_parser("sort", help="compare the bytes of long sorts with CUB's"))
     _add_sweep(commands.add_parser("sweep", help="rank random programs against the roofline"))
     _add_variants(commands.add_parser("variants", help="check random variants of attention"))
     for name, action, summary in (

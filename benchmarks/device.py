@@ -77,7 +77,10 @@ class Device(ExitStack):
             raise harness.ToolError(self._runtime.fusionErrorGetMessage(c_void_p(error)).decode())
 
     def driver(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._driver, name)(*arguments):
+        self.check(name, getattr(self._driver, name)(*arguments))
+
+    def check(self, name: str, status: int) -> None:
+        if status:
             fault = self._simulator_text("fusionSimTakeFault") if self.simulated else ""
             raise harness.ToolError(f"{name} failed with CUDA error {status}. {fault}")
 
