@@ -98,6 +98,18 @@ for tool in TOOLS:
 shell(f"rm new && {RUN} p.mlir --tune=dangling --tune-candidates=0")
 assert Path("dangling").is_symlink() and json.loads(Path("new").read_text())["choices"]
 
+# A tool whose reader has gone ends quietly, and leaves no temporary file.
+reader, writer = os.pipe()
+os.close(reader)
+for command in (
+    "fusion-compile p.mlir --explain -o unwanted",
+    f"{RUN} p.mlir",
+    *(f"{tool} p.mlir -o -" for tool in TOOLS[:2]),
+):
+    done = subprocess.run(command.split(), stdout=writer, stderr=subprocess.PIPE, check=False)
+    assert done.returncode != 0 and not done.stderr, (command, done.stderr)
+    assert not list(Path().glob("*.tmp")), command
+
 # A run that fails replaces nothing. The fast mode takes a huge divisor to be infinite.
 Path("div.mlir").write_text(SOURCE.replace("addf", "divf"))
 np.save("huge.npy", np.float32([3e38] * 4))

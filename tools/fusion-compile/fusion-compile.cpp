@@ -15,8 +15,6 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
-#include <csignal>
-
 using namespace mlir;
 using namespace mlir::fusion;
 using ::fusion::OutputFiles;
@@ -152,8 +150,7 @@ static int writeOutputs(ModuleOp module, const CompileOptions &options) {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv, /*InstallPipeSignalExitHandler=*/false);
-  std::signal(SIGPIPE, SIG_IGN);
+  llvm::InitLLVM init(argc, argv);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv,
                               "Compiles a tensor program for a GPU\n");

@@ -23,8 +23,6 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
-#include <csignal>
-
 namespace cl = llvm::cl;
 namespace compiler = mlir::fusion;
 namespace format = fusion::format;
@@ -367,8 +365,7 @@ static llvm::Error run() {
 }
 
 int main(int argc, char **argv) {
-  llvm::InitLLVM init(argc, argv, /*InstallPipeSignalExitHandler=*/false);
-  std::signal(SIGPIPE, SIG_IGN);
+  llvm::InitLLVM init(argc, argv);
   std::set_new_handler([] {
     llvm::errs() << "error: out of host memory\n";
     llvm::sys::RunInterruptHandlers(); // Removes the temporary files.
