@@ -2,6 +2,7 @@
 
 #include "Reference/Check.h"
 #include "Reference/Interpreter.h"
+#include "Reference/Step.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/StringExtras.h"
@@ -10,10 +11,6 @@
 using namespace mlir;
 using namespace mlir::fusion;
 using namespace mlir::fusion::reference;
-
-/// Tolerances only grow with each noisy run, so stopping as soon as every
-/// element is within its own gives the verdict that all the runs would.
-static constexpr unsigned kTrials = 32;
 
 /// An element that fewer runs leave finite has no tolerance to be trusted.
 static constexpr unsigned kLeastFiniteTrials = 8;
@@ -96,7 +93,7 @@ struct Expectation {
   /// Whether rounding alone all but always makes this element NaN or infinite.
   bool isUnstable(int64_t position) const {
     return !numSpecial.empty() &&
-           numSpecial[position] > kTrials - kLeastFiniteTrials;
+           numSpecial[position] > kNoisyTrials - kLeastFiniteTrials;
   }
 
   ElementType type;
@@ -229,8 +226,10 @@ mlir::fusion::checkResults(func::FuncOp entry, ArrayRef<HostTensor> inputs,
   for (auto [output, expectation] : llvm::zip(outputs, expectations))
     comparisons.emplace_back(output, expectation);
 
+  // Tolerances only grow with each run, so stopping as soon as every element is
+  // within its own gives the verdict that all the runs would.
   for (unsigned trial = 1;
-       trial <= kTrials &&
+       trial <= kQuietTrial &&
        std::ranges::any_of(comparisons, &Comparison::hasDoubts);
        ++trial) {
     // An element that has passed needs its tolerance no more.

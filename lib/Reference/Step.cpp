@@ -143,15 +143,16 @@ void Step::prepare(unsigned trial) {
            scale,
            mix(seed),
            mix(~seed)};
+  bool isQuiet = trial == 0 || trial == kQuietTrial;
   apply = function->accuracy == Accuracy::Exact ? applyExact
-          : trial == 0                          ? applyRounded
+          : isQuiet                             ? applyRounded
           : function->accuracy == Accuracy::Rounded
               ? applyNoisy<Accuracy::Rounded>
               : applyNoisy<Accuracy::Approximate>;
   // A dot need not go to tensor cores, so about half of the runs do without.
   if (inDot == DotStep::Fp8Term)
-    apply = trial == 0 ? keepTerm : cutFp8Term;
-  else if (inDot != DotStep::None && trial != 0 && noise.seed % 2)
+    apply = isQuiet ? keepTerm : cutFp8Term;
+  else if (inDot != DotStep::None && (isQuiet ? trial != 0 : noise.seed % 2))
     apply = inDot == DotStep::Sum           ? addCutting
             : inDot == DotStep::TF32Product ? multiplyTF32
                                             : multiplyExactly;

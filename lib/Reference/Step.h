@@ -26,6 +26,12 @@ enum class DotStep : uint8_t {
   Sum
 };
 
+/// The trials from 1 to this one have noise.
+inline constexpr unsigned kNoisyTrials = 32;
+/// In this one, dots cut their operands and sums, and nothing has noise. Noise
+/// is never small, so it may always tip some operand over a step of TF32.
+inline constexpr unsigned kQuietTrial = kNoisyTrials + 1;
+
 struct Step {
   /// Sets `apply` and `noise`. `trial` seeds the noise, and 0 is without any.
   void prepare(unsigned trial);

@@ -162,6 +162,33 @@ TEST_F(Dot, OperandsLoseBitsOnlyWhereTheEntryAsksForTF32) {
   EXPECT_FALSE(accepts(multiply(coarser), kMayCut));
 }
 
+/// One operand lies just above a step of TF32, and the other just below the
+/// next. Noise in their scale tips one or the other, which undoes the error.
+TEST_F(Dot, OperandsMayLoseBitsThatAnyNoiseWouldKeep) {
+  parse(R"(
+    !matrix = tensor<2x2xf32>
+    !all = tensor<2x2x2xf32>
+    func.func @f(%a: !matrix, %b: !matrix, %s: !matrix) -> !matrix attributes {fusion.tf32} {
+      %scale = math.rsqrt %s : !matrix
+      %scaled = arith.mulf %b, %scale : !matrix
+      %x = fusion.broadcast %a dims [0, 2] : !matrix to !all
+      %y = fusion.broadcast %scaled dims [1, 2] : !matrix to !all
+      %p = arith.mulf %x, %y : !all
+      %sums = fusion.reduce add %p dims [2] : !all to !matrix
+      return %sums : !matrix
+    })");
+  auto repeat = [](double x, double y) {
+    return makeTensor(F32, {2, 2}, {x, y, x, y});
+  };
+  inputs = {repeat(1, -1), repeat(1.5 + 0x3p-23, 1.5 + 0x1p-10 - 0x3p-23),
+            repeat(1, 1)};
+  auto passes = [&](double sum) {
+    return cantFail(checkResults(getEntry(), inputs, repeat(sum, sum))).passed;
+  };
+  EXPECT_TRUE(passes(0));
+  EXPECT_FALSE(passes(0x3p-11));
+}
+
 TEST_F(Dot, Fp8KeepsThirteenBitsForNoMoreThan128Terms) {
   for (bool isPositive : {false, true}) {
     draw(F8E4M3FN, 2048, isPositive);
