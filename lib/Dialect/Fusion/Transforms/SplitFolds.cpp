@@ -38,6 +38,7 @@ private:
   SmallVector<Ref, 1> storePartials(KernelGraph &first, unsigned id, Node fold);
   KernelGraph buildFirst();
   KernelGraph buildSecond();
+  std::optional<Candidate> inheritSchedule(KernelGraph second) const;
   KernelOp emit(const KernelGraph &part, const Schedule &chosen);
 
   KernelOp kernel;
@@ -52,6 +53,8 @@ private:
   /// The tensors of partial results, by fold.
   DenseMap<unsigned, SmallVector<Value>> partials;
   DenseMap<Value, Value> written;
+  /// The second kernel's axes, for the first one's grid factors and axes.
+  DenseMap<unsigned, Expr> parts, renamed;
 };
 } // namespace
 
@@ -126,7 +129,6 @@ KernelGraph FoldSplitter::buildSecond() {
   }
 
   KernelGraph second(graph.getSizes());
-  DenseMap<unsigned, Expr> parts, renamed;
   for (unsigned id : needed.set_bits())
     for (unsigned factor :
          isSplit(graph[id]) ? getParts(graph[id]) : SmallVector<unsigned>())
@@ -167,6 +169,34 @@ KernelGraph FoldSplitter::buildSecond() {
   return second;
 }
 
+/// Gives `second` the schedule of the whole kernel, with innermost loops over
+/// the parts. That suits what the scheduler would only take in two launches,
+/// such as the maxima of both the rows and the columns of a sum.
+std::optional<Candidate>
+FoldSplitter::inheritSchedule(KernelGraph second) const {
+  Schedule kept;
+  kept.layouts = {schedule.layouts[0]};
+  for (const Dimension &dim : schedule.dims) {
+    Dimension &left = kept.dims.emplace_back();
+    for (unsigned axis : dim.axes)
+      if (Expr counter = renamed.lookup(axis))
+        left.axes.push_back(counter.asAtom()->tag);
+  }
+  for (Factor factor : schedule.outer)
+    if (!kept.dims[factor.dim].axes.empty())
+      kept.outer.push_back(factor);
+  // The parts are the first axes.
+  for (unsigned axis = 0; axis < parts.size(); ++axis) {
+    kept.outer.push_back({Binding::Serial,
+                          static_cast<unsigned>(kept.dims.size()),
+                          Factor::kRest});
+    kept.dims.push_back({{axis}});
+  }
+  if (checkSchedule(second, kept, target))
+    return std::nullopt;
+  return Candidate{std::move(second), kept, {}};
+}
+
 KernelOp FoldSplitter::emit(const KernelGraph &part, const Schedule &chosen) {
   KernelOp emitted = part.write(builder, &chosen);
   for (auto [output, result] :
@@ -203,8 +233,11 @@ LogicalResult FoldSplitter::run() {
     return FoldSplitter(kernel, graph, target).run();
   }
   emit(first, schedule).setRegistersAttr(kernel.getRegistersAttr());
+  KernelGraph rest = buildSecond();
   std::optional<Candidate> candidate =
-      scheduleKernel(buildSecond(), target, {.maySplit = false});
+      scheduleKernel(rest, target, {.maySplit = false});
+  if (!candidate)
+    candidate = inheritSchedule(rest);
   if (!candidate)
     return emitError(kernel.getLoc(),
                      "the schedule cannot be honoured: no schedule suits "
