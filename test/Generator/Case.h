@@ -73,8 +73,9 @@ llvm::Error checkTensorFlops(double promised, const llvm::json::Object &report);
 /// Removes the ops and arguments that no result needs.
 void prune(Case &test);
 
-/// Gives most kernels of a segmented entry a random legal schedule.
-LogicalResult scheduleRandomly(func::FuncOp entry, const Settings &settings);
+/// Gives most kernels of `entry`, which is that of `test` once segmented, a
+/// random legal schedule.
+LogicalResult scheduleRandomly(func::FuncOp entry, const Case &test);
 
 struct Failure {
   /// The stage that went wrong, and how.

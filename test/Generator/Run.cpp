@@ -111,8 +111,7 @@ static llvm::Expected<Compiled> compile(const Case &test) {
   segmenter.addPass(createSegmentPass({settings.arch}));
   if (settings.scheduleSeed) {
     if (failed(segmenter.run(*module)) ||
-        failed(scheduleRandomly(*module->getOps<func::FuncOp>().begin(),
-                                settings)))
+        failed(scheduleRandomly(*module->getOps<func::FuncOp>().begin(), test)))
       return llvm::createStringError(message);
     std::string kernels = debugString(*module) + kEndOfKernels;
     llvm::errs() << kernels;

@@ -11,6 +11,7 @@
 #include "Dialect/Fusion/Scheduling/FindDots.h"
 #include "Dialect/Fusion/Scheduling/Groups.h"
 #include "Dialect/Fusion/Scheduling/Terms.h"
+#include "Reference/Elements.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -266,8 +267,44 @@ static std::optional<KernelGraph> findAllDots(const KernelGraph &graph) {
   return grouped ? findDots(*grouped) : dots;
 }
 
+/// Returns how many points the kernel's axes span for these inputs.
+static double countPoints(const KernelGraph &graph, func::FuncOp entry,
+                          ArrayRef<HostTensor> inputs) {
+  SizeAnalysis &sizes = graph.getSizes();
+  DenseMap<const Atom *, Expr> given;
+  auto give = [&](Expr size, int64_t value) {
+    // A size whose bounds are checked is its variable, clamped to them.
+    const Atom *atom = size ? size.asAtom() : nullptr;
+    if (atom && atom->kind != Atom::FloorDiv && size.getVariables().size() == 1)
+      given[size.getVariables()[0]] = sizes.getContext().getConstant(value);
+  };
+  for (auto [argument, input] : llvm::zip(entry.getArguments(), inputs)) {
+    for (auto [size, value] : llvm::zip(sizes.getShape(argument), input.shape))
+      give(size, value);
+    for (Operation *user : argument.getUsers())
+      if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(user) &&
+          user->getResult(0).getType().isIndex())
+        give(sizes.getSize(user->getResult(0)),
+             int64_t(reference::getBits(input, 0)));
+    if (argument.getType().isIndex())
+      give(sizes.getSize(argument), int64_t(reference::getBits(input, 0)));
+  }
+  double points = 1;
+  for (Expr extent : graph.getExtents()) {
+    extent =
+        extent.replace([&](const Atom &size) { return given.lookup(&size); });
+    points *= double(std::max<int64_t>(extent.getRange().lo, 1));
+  }
+  return points;
+}
+
+/// A ragged kernel may span every item for each piece of the rows, and visit
+/// only a few in a loop. A random schedule may give each of them a block.
+static constexpr double kMostPoints = 0x1p24;
+
 LogicalResult generator::scheduleRandomly(func::FuncOp entry,
-                                          const Settings &settings) {
+                                          const Case &test) {
+  const Settings &settings = test.settings;
   Random random(settings.scheduleSeed);
   Target target = Target::get(settings.arch).value();
   SmallVector<KernelOp> kernels(entry.getOps<KernelOp>());
@@ -278,6 +315,8 @@ LogicalResult generator::scheduleRandomly(func::FuncOp entry,
     FailureOr<KernelGraph> graph = KernelGraph::read(kernel, **sizes);
     if (failed(graph))
       return failure();
+    if (countPoints(*graph, entry, test.inputs) > kMostPoints)
+      continue;
     std::optional<KernelGraph> dots =
         settings.favorsTensorCores && random.percent(92) ? findAllDots(*graph)
                                                          : std::nullopt;
