@@ -121,8 +121,9 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute,
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes,
                                   const void *stub) {
   *attributes = {};
-  return convert(cuFuncGetAttribute(
-      &attributes->ptxVersion, CU_FUNC_ATTRIBUTE_PTX_VERSION, findKernel(stub)));
+  return convert(cuFuncGetAttribute(&attributes->ptxVersion,
+                                    CU_FUNC_ATTRIBUTE_PTX_VERSION,
+                                    findKernel(stub)));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(

@@ -93,6 +93,15 @@ for dynamic in False, True:
         assert (len(report["kernels"]) == 2) != dynamic
     check(draw((4200, 2), "bf16"), "bf16", 0, k=2000, dynamic=dynamic)
 
+# Longer rows of wide keys merge many runs at once. The last chunk, run and window are ragged.
+for shape, element, descending in ((3, 81931), "f32", True), ((2, 98305), "i64", False):
+    report, _ = check(draw(shape, element), element, 1, descending=descending)
+    assert len(report["kernels"]) > 2
+# The least and greatest keys are also what stands in for chunks before and after a run.
+extremes = np.random.default_rng(0).choice(np.int32([-(2**31), 2**31 - 1]), (2, 135001))
+extremes[1].sort()
+check(extremes, "i32", 1)
+
 # One program has both ways for a dynamic length.
 for shape in (3, 10), (2, 4097):
     check(draw(shape, "i8"), "i8", 1, dynamic=True)

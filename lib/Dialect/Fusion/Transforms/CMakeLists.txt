@@ -10,6 +10,10 @@ fusion_add_library(FusionTransforms
   Schedule.cpp
   Segment.cpp
   Simplify.cpp
+  SortByMerging.cpp
+  SortByRadix.cpp
+  SortBySearching.cpp
+  SortNumbers.cpp
   Sorts.cpp
   SplitFolds.cpp
   TensorBuilder.cpp
