@@ -62,7 +62,7 @@ def _memory(args: argparse.Namespace) -> None:
 
 def _sort(args: argparse.Namespace) -> None:
     elements, lengths = args.keys or sort_table.ELEMENTS, args.length or sort_table.LENGTHS
-    _fail(sort_table.print_table(elements, lengths))
+    _fail(sort_table.print_table(elements, lengths, args.dynamic))
 
 
 def _sweep(args: argparse.Namespace) -> None:
@@ -123,6 +123,7 @@ def _add_products(command: argparse.ArgumentParser) -> None:
 def _add_sort(command: argparse.ArgumentParser) -> None:
     command.add_argument("--keys", action="append", choices=sort_table.ELEMENTS, help="a type")
     command.add_argument("--length", action="append", type=_length, help="a number of keys")
+    command.add_argument("--dynamic", action="store_true", help="compile ours for any length")
     command.set_defaults(action=_sort)
 
 

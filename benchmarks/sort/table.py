@@ -24,8 +24,9 @@ def draw(element: str, length: int) -> Array:
     return generator.standard_normal(length).astype(dtype)
 
 
-def sort(keys: Array, element: str) -> Outcome:
-    row, positions = f"tensor<{keys.size}x{element}>", f"tensor<{keys.size}xi32>"
+def sort(keys: Array, element: str, dynamic: bool) -> Outcome:
+    length = "?" if dynamic else keys.size
+    row, positions = f"tensor<{length}x{element}>", f"tensor<{length}xi32>"
     program = f"""
         func.func @sort(%keys: {row}) -> ({row}, {positions}) {{
           %values, %positions = fusion.sort %keys dim 0 : {row}, {positions}
@@ -35,9 +36,9 @@ def sort(keys: Array, element: str) -> Outcome:
     return Outcome(result.outputs[0], result.outputs[1], result.report)
 
 
-def _compare(cub: Cub, element: str, length: int) -> list[str]:
+def _compare(cub: Cub, element: str, length: int, dynamic: bool) -> list[str]:
     keys = draw(element, length)
-    ours, theirs = sort(keys, element), cub.sort(keys, element)
+    ours, theirs = sort(keys, element, dynamic), cub.sort(keys, element)
     cells = [
         format(getattr(side, figure), style)
         for figure, style in (
@@ -57,7 +58,7 @@ def _compare(cub: Cub, element: str, length: int) -> list[str]:
     return [f"{length} of {element}: {fault}" for fault, holds in claims.items() if not holds]
 
 
-def print_table(elements: Sequence[str], lengths: Sequence[int]) -> list[str]:
+def print_table(elements: Sequence[str], lengths: Sequence[int], dynamic: bool) -> list[str]:
     """Prints a Markdown table. Returns the wrong results, and the sorts that move too much."""
     cub = Cub(_OPTIONS)
     figures = "Launches", "Bytes moved", "Traffic", "Estimated µs"
@@ -67,5 +68,5 @@ def print_table(elements: Sequence[str], lengths: Sequence[int]) -> list[str]:
         problem
         for element in elements
         for length in lengths
-        for problem in _compare(cub, element, length)
+        for problem in _compare(cub, element, length, dynamic)
     ]

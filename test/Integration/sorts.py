@@ -81,6 +81,10 @@ report, _ = check(draw((4, 4096), "f32"), "f32", 1)
 (kernel,) = report["kernels"]
 assert sum(b["read"] + b["written"] for b in kernel["buffers"]) == 4 * 4096 * 16
 
+# So is one whose length only the call tells: nothing reads the results again.
+report, _ = check(draw((4, 4096), "f32"), "f32", 1, dynamic=True)
+assert sum(b["read"] for k in report["kernels"] for b in k["buffers"]) == 4 * 4096 * 4
+
 # The best 50 of a vocabulary are read once, and what lies between the two kernels is small.
 report, _ = check(draw((1, 128256), "f32"), "f32", 1, k=50, descending=True)
 assert len(report["kernels"]) == 2

@@ -60,14 +60,28 @@ static Value countDigits(TensorBuilder &b, Value digits, Value tiles) {
   return b.merge(b.apply<arith::AndIOp>(counts, (1 << kCountBits) - 1), 1);
 }
 
-/// Returns where in its row each number of some sorted tiles goes: after all
-/// lesser digits, and after its own in earlier tiles and earlier in its tile.
-static Value findPlaces(Numbers &numbers, Value digits, Value counts) {
+/// Returns where the numbers of each digit and tile start in their row: after
+/// all lesser digits, and after their own in earlier tiles.
+static Value findStarts(Numbers &numbers, Value counts) {
   TensorBuilder &b = numbers.b;
   Value listed = b.merge(counts, 1);
-  Value starts = numbers.store({b.reshape(
+  return numbers.store({b.reshape(
       b.apply<arith::SubIOp>(b.scan(CombinerKind::Add, listed, 1), listed),
       b.getShape(counts))})[0];
+}
+
+/// Returns `word` as a value that needs `starts`, whose first is zero. The
+/// first sort could otherwise share the kernel that counts, which reads the
+/// same keys, and would then have to store its tiles.
+static Value makeWait(Numbers &numbers, Value word, Value starts) {
+  TensorBuilder &b = numbers.b;
+  Value zeros = b.fill(b.getShape(word), b.getI32IntegerAttr(0));
+  zeros = b.gather(starts, {zeros, zeros}, {0, kIndexed, kIndexed});
+  return b.apply<arith::OrIOp>(word, b.resizeElements(zeros, numbers.wordBits));
+}
+
+/// Returns where in its row each number of some sorted tiles goes.
+static Value findPlaces(TensorBuilder &b, Value digits, Value starts) {
   // The largest mark so far is that of the first with the same digit.
   Value along = b.iota(b.getShape(digits), 2, b.getI32Type());
   Value marks =
@@ -80,27 +94,29 @@ static Value findPlaces(Numbers &numbers, Value digits, Value counts) {
 
 /// Padding stays last, and is stored past the end, which drops it.
 Values sorting::sortByRadix(Numbers &numbers, const Values &words,
-                            Finish finish) {
+                            Finish finish, Expr rows) {
   TensorBuilder &b = numbers.b;
   Shape shape = b.getShape(words[0]);
   auto bits = static_cast<int64_t>(numbers.wordBits * words.size());
   Value digits =
       getDigits(b, numbers.split({numbers.getKeys(words)}, kTile)[0], 0);
-  Value counts =
-      countDigits(b, digits, b.iota(b.getShape(digits), 1, b.getI32Type()));
+  Value starts = findStarts(
+      numbers,
+      countDigits(b, digits, b.iota(b.getShape(digits), 1, b.getI32Type())));
   Values tiles = numbers.split(words, kTile);
+  tiles.back() = makeWait(numbers, tiles.back(), starts);
   for (int64_t done = kDigitBits;; done += kDigitBits) {
     int64_t left = numbers.keyBits - done;
     Values sorted = numbers.sortOnChip(
         rotateRight(numbers, tiles, (bits - left) % bits), 2, b.getSize(kTile));
     Value places = findPlaces(
-        numbers, getDigits(b, sorted[0], numbers.wordBits - kDigitBits),
-        counts);
+        b, getDigits(b, sorted[0], numbers.wordBits - kDigitBits), starts);
     sorted = rotateRight(numbers, sorted, left);
     if (left == 0)
-      return numbers.move(finish(sorted), places, shape);
-    counts = countDigits(b, getDigits(b, numbers.getKeys(sorted), done),
-                         b.apply<arith::DivUIOp>(places, kTile));
+      return numbers.move(finish(sorted), places, {rows, shape[1]});
+    starts = findStarts(
+        numbers, countDigits(b, getDigits(b, numbers.getKeys(sorted), done),
+                             b.apply<arith::DivUIOp>(places, kTile)));
     tiles = numbers.unpack(numbers.split(
         numbers.move(numbers.pack(sorted), places, shape), kTile));
   }

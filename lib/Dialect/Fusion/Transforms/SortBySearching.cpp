@@ -44,10 +44,10 @@ static Value countLesser(TensorBuilder &b, const Values &sorted, int64_t tile) {
 
 /// Every number is less than the padding, which so lands past the end.
 Values sorting::sortBySearching(Numbers &numbers, const Values &words,
-                                int64_t tile, Finish finish) {
+                                int64_t tile, Finish finish, Expr rows) {
   TensorBuilder &b = numbers.b;
   Values sorted = numbers.store(
       numbers.sortOnChip(numbers.split(words, tile), 2, b.getSize(tile)));
   return numbers.move(finish(sorted), countLesser(b, sorted, tile),
-                      b.getShape(words[0]));
+                      {rows, b.getShape(words[0])[1]});
 }

@@ -76,9 +76,11 @@ private:
 
 /// These sort the rows of matrices, and give what `finish` makes of the words.
 using Finish = function_ref<Values(const Values &)>;
-Values sortByRadix(Numbers &numbers, const Values &words, Finish finish);
+/// The results of these two have `rows`, of which they set only the first.
+Values sortByRadix(Numbers &numbers, const Values &words, Finish finish,
+                   Expr rows);
 Values sortBySearching(Numbers &numbers, const Values &words, int64_t tile,
-                       Finish finish);
+                       Finish finish, Expr rows);
 /// The rows must have a static length.
 Values sortByMerging(Numbers &numbers, const Values &words, Finish finish);
 /// Returns how often `sortByMerging` passes over such a row, after the tiles.

@@ -48,7 +48,8 @@ private:
   /// These take and give matrices. They apply `finish` to the sorted words.
   Values findLeast(const Values &words, Expr k, Finish finish,
                    bool mayThin = true);
-  Values sortLong(const Values &words, Finish finish);
+  Values sortLong(const Values &words, Finish finish, Expr rows);
+  Values sortEitherWay(const Values &words, Finish finish);
   Values keepLeastGroups(const Values &words, Expr k);
 
   Operation *op;
@@ -64,26 +65,45 @@ Values Sorter::decode(const Values &words) {
                                     getElementTypeOrSelf(op->getResult(1)))};
 }
 
-Values Sorter::sortLong(const Values &words, Finish finish) {
+Values Sorter::sortLong(const Values &words, Finish finish, Expr rows) {
   Shape shape = b.getShape(words[0]);
   int64_t length = std::min(shape[1].getRange().hi, kMaxSorted);
   int64_t passes = numbers.keyBits / kDigitBits;
   double count = static_cast<double>(estimate(shape[0])) * length,
          perPass = kSearchesPerPass * std::max<double>(count, kMinPassed);
   if (count * length / kShortTile <= perPass)
-    return sortBySearching(numbers, words, kShortTile, finish);
+    return sortBySearching(numbers, words, kShortTile, finish, rows);
   // A merge takes about as long as a pass. Searches sort the tiles too.
   int64_t merges = countMerges(length);
   bool mayMerge = shape[1].asConstant() && 1 + merges < passes;
-  if (count * length / kTile <= perPass * (mayMerge ? merges : passes))
-    return sortBySearching(numbers, words, kTile, finish);
+  if (count * length / kTile <= perPass * (mayMerge ? merges : passes - 1))
+    return sortBySearching(numbers, words, kTile, finish, rows);
   return mayMerge ? sortByMerging(numbers, words, finish)
-                  : sortByRadix(numbers, words, finish);
+                  : sortByRadix(numbers, words, finish, rows);
+}
+
+/// Sorts rows that may be short or long. Both ways write the same tensors.
+Values Sorter::sortEitherWay(const Values &words, Finish finish) {
+  Shape shape = b.getShape(words[0]);
+  Expr fitting = min(shape[1], b.getSize(kTile));
+  auto [ifShort, ifLong] = b.route(shape[1], kTile, words);
+  Values results = sortLong(ifLong, finish, shape[0]);
+  Values sorted = finish(numbers.sortOnChip(
+      map(ifShort, [&](Value row) { return b.take(row, 1, fitting); }), 1,
+      fitting));
+  // A scatter writes in place, where `update_slice` would copy the rest.
+  Value places = b.iota(b.getShape(sorted[0]), 1, b.getI32Type());
+  for (auto [result, x] : llvm::zip(results, sorted))
+    result = b.scatter(x, result, places, {0, kIndexed}, ScatterMode::Unique);
+  return results;
 }
 
 Values Sorter::findLeast(const Values &words, Expr k, Finish finish,
                          bool mayThin) {
   Expr length = b.getShape(words[0])[1], tile = b.getSize(kTile);
+  if (k == length && length.getRange().lo <= kTile &&
+      length.getRange().hi > kTile)
+    return sortEitherWay(words, finish);
   auto sortShort = [&](const Values &rows) {
     Values sorted = numbers.sortOnChip(
         map(rows, [&](Value row) { return b.take(row, 1, min(length, tile)); }),
@@ -93,7 +113,7 @@ Values Sorter::findLeast(const Values &words, Expr k, Finish finish,
     });
   };
   auto sortWhole = [&](const Values &rows) {
-    return map(sortLong(rows, finish),
+    return map(sortLong(rows, finish, b.getShape(rows[0])[0]),
                [&](Value x) { return b.take(x, 1, k); });
   };
   // Of a row that has no bound, no number of rounds need leave few enough.

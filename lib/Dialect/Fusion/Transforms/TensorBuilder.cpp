@@ -187,21 +187,26 @@ Value TensorBuilder::scan(CombinerKind kind, Value x, int64_t dim) {
                 getShape(x));
 }
 
+std::pair<TensorBuilder::Values, TensorBuilder::Values>
+TensorBuilder::route(Expr size, int64_t most, const Values &inputs) {
+  Expr one = getSize(1), rows = getShape(inputs[0])[0];
+  auto keepIfPositive = [&](Expr test) {
+    return llvm::map_to_vector<2>(
+        inputs, [&](Value x) { return take(x, 0, rows * min(test, one)); });
+  };
+  return {keepIfPositive(getSize(most + 1).floorDiv(max(size + 1, one))),
+          keepIfPositive(max(size, getSize(0)).floorDiv(most + 1))};
+}
+
 TensorBuilder::Values
 TensorBuilder::branch(Expr size, int64_t most, const Values &inputs,
                       function_ref<Values(Values)> small,
                       function_ref<Values(Values)> large) {
   if (size.getRange().hi <= most || size.getRange().lo > most)
     return size.getRange().hi <= most ? small(inputs) : large(inputs);
-  Expr one = getSize(1), rows = getShape(inputs[0])[0];
-  auto keepIfPositive = [&](Expr test) {
-    return llvm::map_to_vector<2>(
-        inputs, [&](Value x) { return take(x, 0, rows * min(test, one)); });
-  };
-  Values results =
-      small(keepIfPositive(getSize(most + 1).floorDiv(max(size + 1, one))));
-  Values others =
-      large(keepIfPositive(max(size, getSize(0)).floorDiv(most + 1)));
+  Expr rows = getShape(inputs[0])[0];
+  auto [ifSmall, ifLarge] = route(size, most, inputs);
+  Values results = small(ifSmall), others = large(ifLarge);
   for (auto [x, other] : llvm::zip(results, others)) {
     Shape shape = getShape(x);
     shape[0] = shape[0] + getShape(other)[0];

@@ -76,6 +76,10 @@ public:
   Value reduce(CombinerKind kind, Value x, int64_t dim);
   Value scan(CombinerKind kind, Value x, int64_t dim);
 
+  /// Returns the inputs twice. The first have no rows if `size` is over `most`,
+  /// and the second have none otherwise.
+  std::pair<Values, Values> route(Expr size, int64_t most,
+                                  const Values &inputs);
   /// Returns `small(inputs)` where `size` is at most `most`, and otherwise
   /// `large(inputs)`. Both must keep the first axis, and give equal shapes. If
   /// only the call will tell, both are written, and one of them gets no rows.
