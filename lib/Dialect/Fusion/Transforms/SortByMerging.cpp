@@ -26,6 +26,19 @@ static constexpr int64_t kChunk = 16, kTileChunks = kTile / kChunk;
 static constexpr int64_t kMostRunsLog2 = 5;
 
 namespace {
+/// Matrices of sorted runs.
+struct Runs {
+  Values packed;
+  /// The first key of each chunk.
+  Value firsts;
+};
+
+/// Tiles of sorted words, and where in its row each goes.
+struct Placed {
+  Values words;
+  Value places;
+};
+
 /// Merges each `count` neighbouring runs of `length` numbers into one.
 class Merge {
 public:
@@ -33,11 +46,10 @@ public:
       : numbers(numbers), b(numbers.b), count(count), length(length),
         kept(kTileChunks - 2 * count), chunks(count * length / kChunk) {}
 
-  /// Takes packed matrices.
-  Values run(const Values &packed, Finish finish);
+  Placed run(const Runs &runs);
 
 private:
-  Value listChunks(const Values &cut);
+  Value listChunks(Value firsts);
   Value findLatest(Value list, ArrayRef<Expr> windows);
   Value chooseChunks(Value list, ArrayRef<Expr> windows);
   Values load(const Values &cut, Value chosen);
@@ -62,20 +74,20 @@ static Shape append(ArrayRef<Expr> shape, Expr size) {
 
 /// Returns the chunks of each merged run in order, by row, run and rank.
 /// Equal keys keep the order of their chunks, which is that of their positions.
-Value Merge::listChunks(const Values &cut) {
-  Value firsts = numbers.getKeys(numbers.unpack(map(
-      cut, [&](Value x) { return b.merge(b.take(x, 2, b.getSize(1)), 1); })));
+Value Merge::listChunks(Value firsts) {
   firsts = numbers.split({firsts}, chunks)[0];
   Value keys = b.merge(firsts, 0);
   Numbers heads(b, {keys, 1, /*isDescending=*/false, /*isUnsigned=*/true});
-  auto getPositions = [&](const Values &sorted) {
-    return Values{heads.getPositions(sorted)};
-  };
-  Values list =
-      chunks <= kTile
-          ? getPositions(heads.sortOnChip(heads.encode(), 1, b.getSize(chunks)))
-          : Merge(heads, count, length / kChunk)
-                .run(heads.pack(heads.encode()), getPositions);
+  Values words = heads.encode(), list;
+  if (chunks <= kTile) {
+    list = {heads.getPositions(heads.sortOnChip(words, 1, b.getSize(chunks)))};
+  } else {
+    Value first = b.take(heads.split({keys}, kChunk)[0], 2, b.getSize(1));
+    Placed merged = Merge(heads, count, length / kChunk)
+                        .run({heads.pack(words), b.merge(first, 1)});
+    list = heads.move({heads.getPositions(merged.words)}, merged.places,
+                      b.getShape(keys));
+  }
   return b.reshape(heads.store(list)[0], b.getShape(firsts));
 }
 
@@ -138,16 +150,43 @@ Value Merge::findPlaces(ArrayRef<Expr> shape) {
                   b.fillLike(inRun, -1));
 }
 
-Values Merge::run(const Values &packed, Finish finish) {
-  Shape matrix = b.getShape(packed[0]);
-  Values cut = numbers.split(packed, kChunk);
-  Value list = listChunks(cut);
+Placed Merge::run(const Runs &runs) {
+  Values cut = numbers.split(runs.packed, kChunk);
+  Value list = listChunks(runs.firsts);
   Shape windows = b.getShape(list);
   windows[2] = min(windows[2], b.getShape(cut[0])[1]).ceilDiv(b.getSize(kept));
   Values sorted = numbers.sortOnChip(load(cut, chooseChunks(list, windows)), 3,
                                      b.getSize(kTile));
-  return numbers.move(finish(sorted), findPlaces(b.getShape(sorted[0])),
-                      matrix);
+  return {sorted, findPlaces(b.getShape(sorted[0]))};
+}
+
+/// Stores the chunks' first keys apart. To fetch them from the runs would take
+/// a unit of DRAM for each.
+static Value moveFirsts(Numbers &numbers, const Placed &placed,
+                        ArrayRef<Expr> matrix) {
+  TensorBuilder &b = numbers.b;
+  Value isFirst =
+      b.compare(eq, b.apply<arith::AndIOp>(placed.places, kChunk - 1),
+                b.fillLike(placed.places, 0));
+  Value places =
+      b.select(isFirst, b.apply<arith::DivUIOp>(placed.places, kChunk),
+               b.fillLike(placed.places, -1));
+  return numbers.move({numbers.getKeys(placed.words)}, places,
+                      {matrix[0], matrix[1].ceilDiv(kChunk)})[0];
+}
+
+static Runs sortTiles(Numbers &numbers, const Values &words) {
+  TensorBuilder &b = numbers.b;
+  Shape matrix = b.getShape(words[0]);
+  Values sorted =
+      numbers.sortOnChip(numbers.split(words, kTile), 2, b.getSize(kTile));
+  Shape tiles = b.getShape(sorted[0]);
+  Value places = b.apply<arith::AddIOp>(
+      b.apply<arith::MulIOp>(b.iota(tiles, 1, b.getI32Type()), kTile),
+      b.iota(tiles, 2, b.getI32Type()));
+  return {map(numbers.store(numbers.pack(sorted)),
+              [&](Value x) { return b.take(b.merge(x, 1), 1, matrix[1]); }),
+          moveFirsts(numbers, {sorted, places}, matrix)};
 }
 
 int64_t sorting::countMerges(int64_t length) {
@@ -159,21 +198,18 @@ int64_t sorting::countMerges(int64_t length) {
 /// of a run's chunks are whole chunks in their turn.
 Values sorting::sortByMerging(Numbers &numbers, const Values &words,
                               Finish finish) {
-  TensorBuilder &b = numbers.b;
-  Expr size = b.getShape(words[0])[1];
-  auto pack = [&](const Values &sorted) { return numbers.pack(sorted); };
-  Values runs =
-      numbers.store(map(pack(numbers.sortOnChip(numbers.split(words, kTile), 2,
-                                                b.getSize(kTile))),
-                        [&](Value x) { return b.merge(x, 1); }));
-  int64_t total = *size.asConstant(), length = kTile;
-  for (int64_t left = countMerges(total); left > 1; --left) {
-    int64_t count = int64_t{1}
-                    << llvm::Log2_64_Ceil(llvm::divideCeil(total, length)) /
-                           left;
-    runs = Merge(numbers, count, length).run(runs, pack);
+  Shape matrix = numbers.b.getShape(words[0]);
+  int64_t total = *matrix[1].asConstant(), length = kTile;
+  Runs runs = sortTiles(numbers, words);
+  for (int64_t left = countMerges(total);; --left) {
+    int64_t count = llvm::divideCeilSigned(total, length);
+    if (left > 1)
+      count = int64_t{1} << llvm::Log2_64_Ceil(count) / left;
+    Placed merged = Merge(numbers, count, length).run(runs);
+    if (left <= 1)
+      return numbers.move(finish(merged.words), merged.places, matrix);
+    runs = {numbers.move(numbers.pack(merged.words), merged.places, matrix),
+            moveFirsts(numbers, merged, matrix)};
     length *= count;
   }
-  return Merge(numbers, llvm::divideCeil(total, length), length)
-      .run(map(runs, [&](Value x) { return b.take(x, 1, size); }), finish);
 }

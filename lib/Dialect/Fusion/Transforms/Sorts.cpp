@@ -75,7 +75,7 @@ Values Sorter::sortLong(const Values &words, Finish finish, Expr rows) {
     return sortBySearching(numbers, words, kShortTile, finish, rows);
   // A merge takes about as long as a pass. Searches sort the tiles too.
   int64_t merges = countMerges(length);
-  bool mayMerge = shape[1].asConstant() && 1 + merges < passes;
+  bool mayMerge = shape[1].asConstant() && merges < passes;
   if (count * length / kTile <= perPass * (mayMerge ? merges : passes - 1))
     return sortBySearching(numbers, words, kTile, finish, rows);
   return mayMerge ? sortByMerging(numbers, words, finish)
