@@ -9,5 +9,6 @@ fusion_add_library(FusionToTiles
   Launch.cpp
   Loops.cpp
   Memory.cpp
+  Relays.cpp
   Values.cpp
   LINK FusionFormation FusionKernelIR)

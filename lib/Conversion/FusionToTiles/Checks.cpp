@@ -43,7 +43,8 @@ void TileWriter::checkOffsets(const Node &search) {
     Value extent = getSize(blocks);
     ImplicitLocOpBuilder builder = at(0, loc);
     known[block] =
-        kir::BlockOp::create(builder, extent.getType(), extent).getResult(0);
+        kir::BlockOp::create(builder, extent.getType(), extent, Value())
+            .getResult(0);
   }
   int64_t threads = schedule.getNumThreads();
   Expr turn = context.getCounter(kOtherTag + ++numStamps,

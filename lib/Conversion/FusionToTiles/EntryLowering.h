@@ -60,6 +60,7 @@ private:
   Value askDevice(Location loc);
   bool isAskedOfDevice(BlockArgument argument);
   func::FuncOp createPlan();
+  Value allocateZeros(Type integer, Expr count);
   void createTickets();
   LogicalResult lowerBlock(Block &block);
   LogicalResult lowerGuard(scf::IfOp guard);

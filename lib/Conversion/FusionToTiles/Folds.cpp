@@ -192,7 +192,7 @@ Tiles TileWriter::scan(unsigned id) {
   SmallVector<Expr> bounds = overTiles.getBounds(dims);
   bounds.append(place(overTiles, node.conditions));
   Value mask = writeMask(bounds, tile, 0, depth, node.loc);
-  Tiles none;
+  Tiles none = relays.contains(id) ? getIdentity(id, depth) : Tiles();
   Tiles &carried = placement.getFoldedFactors(node) & loops
                        ? levels[depth].carried.at(id)
                        : none;
@@ -209,5 +209,9 @@ Tiles TileWriter::scan(unsigned id) {
                                 node.ordered);
   writeCombiner(op, node.combiner, node.types);
   carried = op.getTotals();
+  if (relays.contains(id)) {
+    Value before = broadcast(relay(id, carried[0]), tile, depth);
+    return node.combiner.build(builder, node.loc, before, op.getResult(0));
+  }
   return op.getResults().take_front(inputs.size());
 }

@@ -27,6 +27,8 @@ Value EntryLowering::answer(const Request &request) {
   case Request::TicketNumber:
     return arith::ConstantIntOp::create(builder, entry.getLoc(), numTails++,
                                         32);
+  case Request::Zeros:
+    return allocateZeros(builder.getI64Type(), request.count);
   }
   llvm_unreachable("unknown request");
 }

@@ -189,19 +189,28 @@ func::FuncOp EntryLowering::createPlan() {
   return created;
 }
 
+Value EntryLowering::allocateZeros(Type integer, Expr count) {
+  Location loc = entry.getLoc();
+  SmallVector<Value, 1> dynamic;
+  if (!count.asConstant())
+    dynamic.push_back(getIndex(count));
+  auto type = MemRefType::get(count.asConstant().value_or(ShapedType::kDynamic),
+                              integer);
+  Value buffer = gpu::AllocOp::create(builder, loc, type, Type(), ValueRange(),
+                                      dynamic, ValueRange())
+                     .getMemref();
+  gpu::MemsetOp::create(builder, loc, Type(), ValueRange(), buffer,
+                        arith::ConstantIntOp::create(builder, loc, integer, 0));
+  return buffer;
+}
+
 /// One fill clears the tickets of all the entry's tails.
 void EntryLowering::createTickets() {
   int64_t count = llvm::count_if(
       getKernels(entry), [](KernelOp kernel) { return kernel.getTail(); });
-  if (count == 0)
-    return;
-  Location loc = entry.getLoc();
-  tickets = gpu::AllocOp::create(
-                builder, loc, MemRefType::get({count}, builder.getI32Type()),
-                Type(), ValueRange(), ValueRange(), ValueRange())
-                .getMemref();
-  gpu::MemsetOp::create(builder, loc, Type(), ValueRange(), tickets,
-                        arith::ConstantIntOp::create(builder, loc, 0, 32));
+  if (count > 0)
+    tickets = allocateZeros(builder.getI32Type(),
+                            sizes.getContext().getConstant(count));
 }
 
 LogicalResult EntryLowering::run() {

@@ -12,7 +12,14 @@ namespace mlir::fusion {
 
 /// Something that a kernel needs its launch to pass.
 struct Request {
-  enum Kind : uint8_t { OfEntry, FaultFlag, FaultCode, Tickets, TicketNumber };
+  enum Kind : uint8_t {
+    OfEntry,
+    FaultFlag,
+    FaultCode,
+    Tickets,
+    TicketNumber,
+    Zeros
+  };
 
   Kind kind;
   /// For `OfEntry`, a tensor or a scalar.
@@ -20,6 +27,8 @@ struct Request {
   /// For `FaultCode`.
   LocationAttr place = nullptr;
   StringAttr message = nullptr;
+  /// For `Zeros`, how many words of 64 bits.
+  Expr count = {};
 };
 
 /// Collects the parameters of a GPU function as its body asks for them.

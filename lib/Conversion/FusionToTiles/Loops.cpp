@@ -105,12 +105,14 @@ void TileWriter::writeBlockDigits() {
       extents.push_back(getSize(factor.size));
     }
   }
+  Value ticket = startRelays();
   ImplicitLocOpBuilder builder = at(0, graph.getNodes().back().loc);
   if (!digits.empty())
     for (auto [digit, value] :
-         llvm::zip(digits, kir::BlockOp::create(
-                               builder, ValueRange(extents).getTypes(), extents)
-                               .getDigits()))
+         llvm::zip(digits,
+                   kir::BlockOp::create(builder, ValueRange(extents).getTypes(),
+                                        extents, ticket)
+                       .getDigits()))
       known[digit] = value;
 }
 

@@ -176,6 +176,13 @@ private:
   Tiles maxSoFar(unsigned id);
   Tiles scan(unsigned id);
 
+  // Relays.cpp
+  /// Returns the block's ticket, or null if no scan spans the grid.
+  Value startRelays();
+  /// Given the `total` of the block's tile of scan `id`, returns that of all
+  /// tiles before it.
+  Value relay(unsigned id, Value total);
+
   const KernelGraph &graph;
   const Schedule &schedule;
   Launch &launch;
@@ -193,6 +200,8 @@ private:
   DenseMap<Expr, Value> known;
   DenseMap<Type, Value> positions;
   DenseMap<unsigned, Stash> stashes;
+  /// For each scan that spans the grid, where its blocks leave their totals.
+  DenseMap<unsigned, Value> relays;
   /// A slab has one buffer, however many loops repeat it.
   DenseMap<const Node *, Value> slabs;
 };

@@ -7,5 +7,6 @@ fusion_add_library(FusionKernelIRToGPU
   Mailbox.cpp
   Producer.cpp
   TensorCores.cpp
+  Tickets.cpp
   LINK FusionKernelIR FusionSupport MLIRFuncDialect MLIRMathDialect MLIRMemRefDialect
        MLIRNVVMDialect MLIRSCFDialect MLIRTransformUtils)

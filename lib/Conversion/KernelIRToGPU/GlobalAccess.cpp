@@ -33,6 +33,13 @@ Value fusion::emitGlobalLoad(OpBuilder &builder, kir::LoadOp op, Value pointer,
   return bitcast(builder, loc, words, op.getType());
 }
 
+Value fusion::emitPoll(OpBuilder &builder, kir::PollOp op, Value pointer) {
+  return emitPTX(
+      builder, op.getLoc(), op.getType(), {pointer}, op.getPredicate(),
+      "ld.relaxed.gpu.global.b64 $0, " + getAddress(op, 1),
+      /*touchesMemory=*/true, op.getPredicate() ? "mov.b64 $0, 0;\n\t" : "")[0];
+}
+
 void fusion::emitGlobalStore(OpBuilder &builder, kir::StoreOp op,
                              Value pointer) {
   emitStore(builder, op.getLoc(), "st.global", pointer, getAddress(op, 0),

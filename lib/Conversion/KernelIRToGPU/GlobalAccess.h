@@ -18,6 +18,8 @@ namespace mlir::fusion {
 /// use the cache that is not coherent.
 Value emitGlobalLoad(OpBuilder &builder, kir::LoadOp op, Value pointer,
                      bool isReadOnly);
+Value emitPoll(OpBuilder &builder, kir::PollOp op, Value pointer);
+
 void emitGlobalStore(OpBuilder &builder, kir::StoreOp op, Value pointer);
 void emitGlobalAtomic(OpBuilder &builder, kir::AtomicOp op, Value pointer);
 void emitGlobalUpdate(OpBuilder &builder, kir::AtomicUpdateOp op,

@@ -7,6 +7,7 @@
 #include "Conversion/KernelIRToGPU/Parameters.h"
 #include "Conversion/KernelIRToGPU/Producer.h"
 #include "Conversion/KernelIRToGPU/TensorCores.h"
+#include "Conversion/KernelIRToGPU/Tickets.h"
 #include "Dialect/KernelIR/IR/Layout.h"
 #include "Dialect/KernelIR/IR/Storage.h"
 #include "fusion/Conversion/Passes.h"
@@ -41,40 +42,6 @@ static Value getInt32(OpBuilder &builder, Location loc, int64_t value) {
 
 static bool isKernelIR(Operation *op) {
   return isa_and_present<kir::KernelIRDialect>(op->getDialect());
-}
-
-/// Rewrites `arrive_last` with a shared word through which one thread tells the
-/// rest.
-static void expandArrival(kir::ArriveLastOp op, Value tickets) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
-  Location loc = op.getLoc();
-  Type i32 = builder.getI32Type();
-  Value zero = getInt32(builder, loc, 0), one = getInt32(builder, loc, 1);
-  Value ticket = LLVM::GEPOp::create(builder, tickets.getType(), i32, tickets,
-                                     op.getSlot());
-  Value word = kir::allocateShared(builder, loc, kir::Scope::Block, 1, i32);
-  Value isFirst =
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq,
-                            NVVM::ThreadIdXOp::create(builder, i32), zero);
-  kir::BarrierOp::create(builder, kir::Scope::Block);
-  emitIf(builder, loc, isFirst, [&](OpBuilder &inside) {
-    NVVM::MembarOp::create(inside, loc, NVVM::MemScopeKind::GPU);
-    Value before =
-        LLVM::AtomicRMWOp::create(inside, loc, LLVM::AtomicBinOp::add, ticket,
-                                  one, LLVM::AtomicOrdering::monotonic);
-    NVVM::MembarOp::create(inside, loc, NVVM::MemScopeKind::GPU);
-    kir::StoreOp::create(inside, loc,
-                         arith::AddIOp::create(inside, loc, before, one), word,
-                         zero, 0, Value());
-  });
-  kir::BarrierOp::create(builder, kir::Scope::Block);
-  Value count =
-      kir::LoadOp::create(builder, i32, word, zero, 0, Value(), false);
-  op.replaceAllUsesWith(
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, count,
-                            NVVM::GridDimXOp::create(builder, i32))
-          .getResult());
-  op.erase();
 }
 
 /// Whether `op` is a shared buffer that one of `Users` uses.
@@ -391,11 +358,15 @@ FailureOr<int64_t> KernelConverter::run() {
   for (size_t number = 0; number < maps.size(); ++number)
     body.addArgument(LLVM::LLVMPointerType::get(kernel.getContext()),
                      kernel.getLoc());
-  WalkResult arrivals = kernel.walk([&](kir::ArriveLastOp op) -> WalkResult {
-    if (!pointers.contains(op.getTickets()))
-      return op.emitOpError("the tickets must be a parameter");
-    expandArrival(op, pointers.at(op.getTickets()));
-    return success();
+  WalkResult arrivals = kernel.walk([&](Operation *any) {
+    return llvm::TypeSwitch<Operation *, WalkResult>(any)
+        .Case<kir::ArriveLastOp, kir::TakeTicketOp>([&](auto op) -> WalkResult {
+          if (!pointers.contains(op.getTickets()))
+            return op.emitOpError("the tickets must be a parameter");
+          expandTickets(op, pointers.at(op.getTickets()));
+          return success();
+        })
+        .Default(WalkResult::advance());
   });
   if (arrivals.wasInterrupted())
     return failure();
@@ -438,6 +409,11 @@ FailureOr<int64_t> KernelConverter::run() {
         .Case<kir::LoadOp, kir::StoreOp, kir::BarrierOp>(
             [&](auto typed) { convert(typed); })
         .Case([](kir::KeepPackedOp keep) { convertKeepPacked(keep); })
+        .Case([&](kir::PollOp poll) {
+          Value pointer = getPointer(poll);
+          OpBuilder builder(poll);
+          poll.replaceAllUsesWith(emitPoll(builder, poll, pointer));
+        })
         .Case([&](kir::AtomicOp atomic) {
           OpBuilder builder(atomic);
           emitGlobalAtomic(builder, atomic, getPointer(atomic));

@@ -70,9 +70,9 @@ bool Combiner::hasAtomicInstruction(Type type) const {
 SmallVector<Value> Combiner::build(OpBuilder &builder, Location loc,
                                    ValueRange left, ValueRange right) const {
   if (kind)
-    return {
-        arith::getReductionOp(getArithKind(*kind, left[0].getType()).value(),
-                              builder, loc, left[0], right[0])};
+    return {arith::getReductionOp(
+        getArithKind(*kind, getElementTypeOrSelf(left[0])).value(), builder,
+        loc, left[0], right[0])};
   if (!body)
     return right;
   IRMapping mapping;

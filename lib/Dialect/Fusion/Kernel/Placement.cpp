@@ -224,6 +224,26 @@ BitSet Placement::getFoldedFactors(const Node &fold, unsigned layout) const {
          (fold.stage == FoldStage::Registers ? registers : ~registers);
 }
 
+std::optional<Relay> Placement::getRelay(const Node &fold) const {
+  BitSet own = fold.running ? getFoldedFactors(fold) : 0,
+         grid = own & getBoundTo(Binding::Grid);
+  if (!grid || countMostPoints(grid) <= 1)
+    return std::nullopt;
+  const PlacedFactor &blocks = getFactors()[llvm::countr_zero(grid)];
+  Relay relay{
+      blocks.digit,
+      blocks.size,
+      static_cast<int64_t>(countMostPoints(
+          own & (getBoundTo(Binding::Warps) | getBoundTo(Binding::Lanes)))),
+      {}};
+  for (int64_t span = 1;
+       relay.radix > 1 &&
+       span < std::min<int64_t>(blocks.size.getRange().hi, INT32_MAX);
+       span *= relay.radix)
+    relay.spans.push_back(span);
+  return relay;
+}
+
 /// Axes that `expr` runs through as one are placed as one. Splitting a position
 /// among them would hide that planes of 14 x 14 hold whole vectors of 4.
 Expr Placement::place(Expr expr, unsigned layout) const {

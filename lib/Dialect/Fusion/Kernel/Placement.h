@@ -38,6 +38,16 @@ struct Slab {
   Expr length, position;
 };
 
+/// How the blocks of a scan that spans the grid pass their totals on.
+struct Relay {
+  /// The number of the block's tile along the scan, and how many there are.
+  Expr tile, tiles;
+  /// The threads along the scan, each of which fetches one total at a level.
+  int64_t radix;
+  /// For each level, how many tiles one of its totals stands for.
+  SmallVector<int64_t, 4> spans;
+};
+
 /// A load that takes the element at `index` of a row. The index is data, and
 /// the load is masked unless it is within the row.
 struct RowLookup {
@@ -87,6 +97,11 @@ public:
   /// Returns the factors, outer or of `layout`, that `fold` combines.
   BitSet getFoldedFactors(const Node &fold, unsigned layout = 0) const;
 
+  /// Returns nothing unless `fold` is a scan that several blocks may share.
+  std::optional<Relay> getRelay(const Node &fold) const;
+
+  /// Returns the row-major position along `dims`, in terms of axes.
+  Expr flatten(BitSet dims) const;
   /// Writes `expr` in terms of factors.
   Expr place(Expr expr, unsigned layout = 0) const;
   /// Returns the conditions for a point of `dims` to be within their extents.
@@ -127,8 +142,6 @@ private:
     SmallVector<Expr> inTile, positions, axes;
   };
 
-  /// Returns the row-major position along `dims`, in terms of axes.
-  Expr flatten(BitSet dims) const;
   std::optional<Slab> getSlab(const Node &load, const RowLookup &lookup) const;
   Expr getOrigin(unsigned dim) const;
   const Factor *findElastic() const;
@@ -145,8 +158,8 @@ private:
   SmallVector<Layout, 1> layouts;
 };
 
-/// Returns the sinks that need a fold whose axes `schedule` spreads over the
-/// grid, and so belong in a second kernel. `split` receives those folds.
+/// Returns the sinks that need a reduction whose axes `schedule` spreads over
+/// the grid, and so belong in a second kernel. `split` receives those folds.
 SmallVector<unsigned> findLateSinks(const KernelGraph &graph,
                                     const Placement &placement, BitSet &split);
 

@@ -10,8 +10,8 @@ SmallVector<unsigned> fusion::findLateSinks(const KernelGraph &graph,
                                             BitSet &split) {
   split = 0;
   for (auto [number, id] : llvm::enumerate(graph.getFolds()))
-    if (placement.getFoldedFactors(graph[id]) &
-        placement.getBoundTo(Binding::Grid))
+    if (!graph[id].running && placement.getFoldedFactors(graph[id]) &
+                                  placement.getBoundTo(Binding::Grid))
       split |= bit(number);
   SmallVector<unsigned> late;
   for (auto [id, node] : llvm::enumerate(graph.getNodes()))
@@ -20,7 +20,7 @@ SmallVector<unsigned> fusion::findLateSinks(const KernelGraph &graph,
   return late;
 }
 
-static constexpr int64_t kMaxHeld = 1024, kMaxTerms = 16384;
+static constexpr int64_t kMinRadix = 8, kMaxHeld = 1024, kMaxTerms = 16384;
 
 namespace {
 using Reason = std::optional<std::string>;
@@ -40,6 +40,7 @@ private:
   }
   Reason checkLaunch();
   Reason checkOrder(const Node &node);
+  Reason checkRelay(const Node &scan);
   Reason checkTurns(const Node &fold);
   Reason checkFold(const Node &fold);
   Reason checkPlace(const Node &node);
@@ -98,15 +99,31 @@ Reason ScheduleChecker::checkOrder(const Node &node) {
        placement.getFactorsOf(dims) & (bit(schedule.outer.size()) - 1)))
     return "a sorted dimension must lie within a tile whose size is a power of "
            "two, and have no peel";
-  BitSet parallel = placement.getBoundTo(Binding::Grid) |
-                    placement.getBoundTo(Binding::Cluster);
-  if (node.isSequential())
-    parallel |= placement.getBoundTo(Binding::Warps) |
-                placement.getBoundTo(Binding::Lanes);
-  if (placement.getFactorsOf(dims) & parallel)
-    return node.isSequential()
-               ? "ordered axes can be bound only to loops and registers"
-               : "a scanned axis cannot be spread over blocks";
+  BitSet own = placement.getFactorsOf(dims),
+         alone = placement.getBoundTo(Binding::Serial) |
+                 placement.getBoundTo(Binding::Registers);
+  if (node.isSequential() && own & ~alone)
+    return "ordered axes can be bound only to loops and registers";
+  if (own & placement.getBoundTo(Binding::Cluster))
+    return "a scanned axis cannot be spread over a cluster";
+  return own & placement.getBoundTo(Binding::Grid) ? checkRelay(node)
+                                                   : std::nullopt;
+}
+
+Reason ScheduleChecker::checkRelay(const Node &scan) {
+  if (placement.getBoundTo(Binding::Serial) |
+      placement.getBoundTo(Binding::Cluster))
+    return "a scan can span the grid only in a kernel without loops or "
+           "clusters";
+  if (!scan.combiner.kind || scan.types.size() != 1 ||
+      !scan.types[0].isIntOrFloat())
+    return "a scan that spans the grid must have a kind, and one integer or "
+           "float";
+  if (std::optional<Relay> relay = placement.getRelay(scan);
+      relay && relay->radix < kMinRadix)
+    return llvm::formatv(
+        "a scan that spans the grid needs {0} threads along it, found {1}",
+        kMinRadix, relay->radix);
   return std::nullopt;
 }
 

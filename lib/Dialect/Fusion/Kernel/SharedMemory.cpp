@@ -64,6 +64,9 @@ static double countOwnBytes(const Placement &placement, const Node &node) {
   double bytes = 0;
   for (Type type : node.types)
     bytes += static_cast<double>(std::max<int64_t>(getByteWidth(type), 4));
+  // Each level of a relay folds once more.
+  if (std::optional<Relay> relay = placement.getRelay(node))
+    slots = slots * static_cast<double>(1 + relay->spans.size()) + 4;
   return bytes * slots;
 }
 

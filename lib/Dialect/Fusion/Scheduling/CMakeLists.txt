@@ -21,6 +21,7 @@ fusion_add_library(FusionScheduling
   Proposals.cpp
   Ragged.cpp
   Registers.cpp
+  Relays.cpp
   Repeats.cpp
   Requests.cpp
   Rows.cpp

@@ -308,8 +308,11 @@ Cost fusion::estimateCost(const KernelSummary &summary,
       });
   Traffic traffic = countTraffic(summary, graph, placement);
   for (unsigned id : graph.getFolds()) {
-    // Partial results are written, and read by a second kernel.
-    if (BitSet parts = placement.getFoldedFactors(graph[id]) & grid) {
+    // A relay's words are cleared first. Partial results are written, and read
+    // by a second kernel.
+    if (placement.getRelay(graph[id])) {
+      cost.waits += kLaunchMicroseconds;
+    } else if (BitSet parts = placement.getFoldedFactors(graph[id]) & grid) {
       cost.launches = 2;
       traffic.all +=
           8 * summary.countElements(graph[id]) * countPoints(placement, parts);
@@ -322,8 +325,9 @@ Cost fusion::estimateCost(const KernelSummary &summary,
   if (!summary.hasDots)
     cost.cache +=
         work.sentBytes / target.getRatePerMicrosecond(kSentBytesPerCycle);
-  cost.waits = kExchangeMicroseconds * countExchanges(summary, placement);
-  if (!summary.limited && mayBeQuadratic(graph, placement))
+  cost.waits += kExchangeMicroseconds * countExchanges(summary, placement);
+  cost.mayBeQuadratic = !summary.limited && mayBeQuadratic(graph, placement);
+  if (cost.mayBeQuadratic)
     cost.waits += kManyRepeats * kLaunchMicroseconds;
   cost.block = traffic.block / target.getBytesPerMicrosecond();
   double blocks =

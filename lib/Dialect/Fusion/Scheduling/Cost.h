@@ -30,6 +30,8 @@ struct Cost {
   unsigned launches = 1;
   /// Whether a fixed number of blocks loop over a size that has no bound.
   bool isOpenEnded = false;
+  /// Whether any number of blocks each repeat a fold of any length.
+  bool mayBeQuadratic = false;
 
   /// Returns the time on a GPU whose memory `numBlocks` blocks saturate.
   double getTime(int64_t numBlocks) const;

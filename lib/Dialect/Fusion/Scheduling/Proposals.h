@@ -68,6 +68,9 @@ std::optional<Candidate> scheduleLookups(const KernelSummary &summary,
 /// For a kernel with other folded or sequential dimensions.
 SmallVector<Tiling> scheduleColumns(const KernelSummary &summary,
                                     const Target &target);
+/// For a kernel that scans a long dimension. Each block takes one tile of it.
+SmallVector<Schedule, 0> scheduleRelays(const KernelSummary &summary,
+                                        const Target &target);
 /// Returns the dimension that the kernel sorts, if there is one.
 std::optional<unsigned> findSorted(const KernelSummary &summary);
 

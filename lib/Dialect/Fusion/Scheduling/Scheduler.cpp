@@ -199,6 +199,8 @@ void Ranking::offerAll(const KernelSummary &summary) {
       offerKept(summary, candidate->graph, candidate->schedule);
     }
     offer(summary, scheduleTranspose(summary, target));
+    for (const Schedule &schedule : scheduleRelays(summary, target))
+      offer(summary, summary.graph, schedule);
   }
   offerRefinements(summary);
   if (best || (isInvariant(summary.graph) &&

@@ -407,6 +407,7 @@ static void append(Sequence &sequence, Candidate candidate) {
   sum.launches =
       candidate.cost.launches + (sequence.kernels.empty() ? 0 : sum.launches);
   sum.isOpenEnded |= candidate.cost.isOpenEnded;
+  sum.mayBeQuadratic |= candidate.cost.mayBeQuadratic;
   sequence.kernels.push_back(std::move(candidate));
 }
 

@@ -12,6 +12,8 @@
 using namespace mlir;
 using namespace mlir::fusion;
 
+/// A level of a relay takes as much as so many exchanges between lanes.
+static constexpr double kRelaySteps = 6;
 /// An access also computes its address, and an index may divide.
 static constexpr double kAccessInstructions = 2, kDivisionInstructions = 3;
 
@@ -122,6 +124,11 @@ Work WorkCounter::countFold(const Node &fold, BitSet own) const {
   double exchanges = (std::log2(countJoined(Binding::Lanes)) +
                       countJoined(Binding::Warps) - 1) *
                      countRuns(own & ~once, layout);
+  // At each level of a relay, a line's threads write, wait and meet.
+  if (std::optional<Relay> relay = placement.getRelay(fold))
+    exchanges += static_cast<double>(relay->spans.size()) *
+                 (kRelaySteps + countJoined(Binding::Warps)) *
+                 countRuns(own & ~(folded & registers), layout);
   return {countCombinerOps(fold) * (fold.running ? 2 : 1) *
                   countRuns(inputs, layout) +
               (countCombinerOps(fold) + (fold.running ? 3 : 1)) * exchanges,

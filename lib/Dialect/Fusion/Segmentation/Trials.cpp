@@ -50,7 +50,8 @@ std::optional<Cost> Trials::estimateCost(const KernelGraph &graph) {
   if (!general)
     return std::nullopt;
   // The sequence for rows of any length is only the last resort.
-  if (std::optional<KernelGraph> typical = assumeTypical(graph))
+  if (std::optional<KernelGraph> typical =
+          general->cost.mayBeQuadratic ? std::nullopt : assumeTypical(graph))
     if (std::optional<Candidate> guarded = scheduleKernel(*typical, target))
       return known->second = guarded->cost;
   return known->second = general->cost;

@@ -4,6 +4,7 @@
 
 #include "Dialect/KernelIR/IR/Storage.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -192,6 +193,34 @@ Accessor::load(ArrayRef<Address> addresses, bool isStreaming,
     if (!value)
       value = indices.getConstant(builder.getZeroAttr(type));
   return values;
+}
+
+SmallVector<Value> Accessor::await(ArrayRef<Address> addresses) {
+  auto places = llvm::map_to_vector(
+      addresses, [&](const Address &address) { return getOperands(address); });
+  OpBuilder builder = indices.atEnd();
+  Value zero = indices.getConstant(builder.getZeroAttr(type)),
+        no = indices.getConstant(builder.getBoolAttr(false));
+  auto poll = [&](OpBuilder &inside, Location, ValueRange) {
+    SmallVector<Value> words;
+    Value waits = no;
+    for (const Operands &at : places) {
+      words.push_back(PollOp::create(inside, loc, type, buffer, at.offset,
+                                     at.displacement, at.predicate));
+      Value isMissing = arith::CmpIOp::create(
+          inside, loc, arith::CmpIPredicate::eq, words.back(), zero);
+      if (at.predicate)
+        isMissing = arith::AndIOp::create(inside, loc, isMissing, at.predicate);
+      waits = arith::OrIOp::create(inside, loc, waits, isMissing);
+    }
+    scf::ConditionOp::create(inside, loc, waits, words);
+  };
+  return scf::WhileOp::create(builder, loc,
+                              SmallVector<Type>(places.size(), type), {}, poll,
+                              [&](OpBuilder &inside, Location, ValueRange) {
+                                scf::YieldOp::create(inside, loc);
+                              })
+      .getResults();
 }
 
 ValueRange Accessor::loadMatrices(Expr row, bool isTransposed) {

@@ -32,6 +32,8 @@ public:
   /// one.
   SmallVector<Value> loadVectors(ArrayRef<Address> addresses, int64_t width,
                                  bool isStreaming);
+  /// Polls all of the words together, until none is zero.
+  SmallVector<Value> await(ArrayRef<Address> addresses);
   /// `row` is the one that this lane names.
   ValueRange loadMatrices(Expr row, bool isTransposed);
   /// Starts to copy to the unmasked `places` in `target`.

@@ -106,8 +106,8 @@ LogicalResult Distributor::distribute(Operation &op) {
         return success();
       })
       .Case([](IdleUnlessOp) { return success(); })
-      .Case<BlockOp, TurnsOp, RepackOp, TileStoreOp, TileCopyOp, StashOp,
-            FetchOp, FlagOp, SearchOp, FoldOp, DotOp, ScanOp, SortOp>(
+      .Case<BlockOp, TurnsOp, RepackOp, TileStoreOp, TileAwaitOp, TileCopyOp,
+            StashOp, FetchOp, FlagOp, SearchOp, FoldOp, DotOp, ScanOp, SortOp>(
           [&](auto own) {
             distribute(own);
             return success();
@@ -139,7 +139,10 @@ LogicalResult Distributor::distribute(ProducerOp op) {
 void Distributor::distribute(BlockOp op) {
   Expr rest = context.getCounter(kBlockTag, context.getConstant(INT32_MAX));
   ImplicitLocOpBuilder builder(op.getLoc(), indices.at(0));
-  indices.bind(rest, arith::IndexCastUIOp::create(
+  indices.bind(rest,
+               op.getTicket()
+                   ? get(op.getTicket(), {})
+                   : arith::IndexCastUIOp::create(
                          builder, builder.getI32Type(),
                          gpu::BlockIdOp::create(builder, gpu::Dimension::x)));
   auto digits =

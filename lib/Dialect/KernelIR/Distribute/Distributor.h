@@ -122,6 +122,7 @@ private:
   SmallVector<Address> getSlots(Type tile, Value slot);
   void distribute(ArrayRef<TileLoadOp> loads);
   void distribute(TileStoreOp op);
+  void distribute(TileAwaitOp op);
   void distribute(TileCopyOp op);
   void distribute(StashOp op);
   void distribute(FetchOp op);

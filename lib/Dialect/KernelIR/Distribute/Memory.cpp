@@ -83,6 +83,15 @@ void Distributor::distribute(TileStoreOp op) {
   }
 }
 
+void Distributor::distribute(TileAwaitOp op) {
+  Fragment fragment = {
+      Accessor(indices, op.getLoc(), get(op.getBuffer(), {}),
+               getElementTypeOrSelf(op.getType()))
+          .await(getAddresses(op.getType(), read(op.getOffsets()),
+                              readMask(op.getMask())))};
+  fragments[op] = fragment;
+}
+
 void Distributor::distribute(TileCopyOp op) {
   Type tile = op.getOffsets().getType(),
        element = op.getTarget().getType().getElementType();

@@ -49,6 +49,12 @@ LogicalResult LoadOp::verify() {
   return verifyAccess(*this, getBuffer().getType(), getType());
 }
 
+LogicalResult PollOp::verify() {
+  if (getBuffer().getType().getMemorySpace())
+    return emitOpError("the buffer must be in global memory");
+  return verifyAccess(*this, getBuffer().getType(), getType());
+}
+
 static LogicalResult verifyTurn(Operation *op, Value turn) {
   if (!turn.getDefiningOp<ExpectOp>())
     return op->emitOpError("a turn must be the result of 'kernel_ir.expect'");

@@ -181,6 +181,12 @@ LogicalResult ConvertOp::verify() {
 // Memory
 //===----------------------------------------------------------------------===//
 
+LogicalResult TileAwaitOp::verify() {
+  if (getBuffer().getType().getMemorySpace())
+    return emitOpError("the buffer must be in global memory");
+  return verifyMask(*this, getMask());
+}
+
 LogicalResult TileLoadOp::verify() {
   Type element = getElementTypeOrSelf(getType());
   if (failed(verifyMask(*this, getMask())) ||

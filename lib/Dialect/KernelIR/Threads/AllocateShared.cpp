@@ -34,7 +34,7 @@ static SmallVector<Buffer> findBuffers(gpu::GPUFuncOp kernel) {
   for (Operation &op : body) {
     auto barrier = dyn_cast<BarrierOp>(op);
     barriersBefore[&op] = barriers +=
-        isa<ArriveLastOp>(op) ||
+        isa<ArriveLastOp, TakeTicketOp>(op) ||
         (barrier && barrier.getScope() == Scope::Block);
   }
   SmallVector<Buffer> buffers;

@@ -186,6 +186,37 @@ def KernelIR_BarrierOp : KernelIR_Op<"barrier"> {
   let assemblyFormat = "$scope attr-dict";
 }
 
+def KernelIR_PollOp : KernelIR_Op<"poll"> {
+  let summary = "Reads a word of global memory that another block may be writing";
+  let description = [{
+    The address and the predicate are as in `kernel_ir.load`. It is atomic, and
+    orders no other access.
+
+    1. The buffer is in global memory.
+  }];
+  let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$buffer,
+      KernelIR_Offset:$offset, DefaultValuedAttr<I64Attr, "0">:$displacement,
+      Optional<I1>:$predicate);
+  let results = (outs I64:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offset (`+` $displacement^)? `:` type($offset) `]`
+    (`if` $predicate^)? attr-dict `:` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def KernelIR_TakeTicketOp : KernelIR_Op<"take_ticket"> {
+  let summary = "How many other blocks have been here";
+  let description = [{
+    Counts the block in the first word of `tickets`, which starts at zero and
+    belongs to this launch alone. A block with a lower ticket has started, so
+    this one may wait for it.
+  }];
+  let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$tickets);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$tickets attr-dict `:` type($tickets)";
+}
+
 def KernelIR_ArriveLastOp : KernelIR_Op<"arrive_last"> {
   let summary = "Whether all other blocks have been here";
   let description = [{

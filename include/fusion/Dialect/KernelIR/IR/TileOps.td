@@ -60,15 +60,17 @@ class KernelIR_TileOp<string mnemonic, list<Trait> traits = []>
 //===----------------------------------------------------------------------===//
 
 def KernelIR_BlockOp : KernelIR_TileOp<"block",
-    [Pure, RangedTypesMatchWith<"there is a digit for each extent", "extents",
-                                "digits", "$_self">]> {
+    [Pure, AttrSizedOperandSegments,
+     RangedTypesMatchWith<"there is a digit for each extent", "extents",
+                          "digits", "$_self">]> {
   let summary = "The digits of the block's number";
   let description = [{
     Later digits vary faster. The extents are sizes, and multiply to the grid's.
+    A `ticket` from `kernel_ir.take_ticket` takes the place of the number.
   }];
-  let arguments = (ins Variadic<Index>:$extents);
+  let arguments = (ins Variadic<Index>:$extents, Optional<I32>:$ticket);
   let results = (outs Variadic<Index>:$digits);
-  let assemblyFormat = "$extents attr-dict `:` type($extents)";
+  let assemblyFormat = "$extents (`ticket` $ticket^)? attr-dict `:` type($extents)";
 }
 
 def KernelIR_PositionOp : KernelIR_TileOp<"position", [Pure]> {
@@ -238,6 +240,24 @@ def KernelIR_TileLoadOp : KernelIR_TileOp<"load",
     $buffer `[` $offsets `]` (`if` $mask^)? (`align` $alignment^)?
     (`ahead` $ahead^)? (`stages` $stages^)? (`streaming` $streaming^)?
     (`interleaved` $interleaved^)? (`realigned` $realigned^)? attr-dict
+    `:` type($buffer) `,` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def KernelIR_TileAwaitOp : KernelIR_TileOp<"await",
+    [KernelIR_Like<"result", "offsets", "getIndexType()">,
+     KernelIR_Like<"result", "mask", "getI1Type()">]> {
+  let summary = "Reads a tile of words from global memory, once none is zero";
+  let description = [{
+    Other blocks write them by atomic stores, and must have started already. The
+    result is zero where the mask is false.
+  }];
+  let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$buffer,
+      KernelIR_Indices:$offsets, Optional<KernelIR_Mask>:$mask);
+  let results = (outs KernelIR_TileOf<I64>:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offsets `]` (`if` $mask^)? attr-dict
     `:` type($buffer) `,` type($result)
   }];
   let hasVerifier = 1;

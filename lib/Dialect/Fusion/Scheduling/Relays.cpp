@@ -1,0 +1,73 @@
+//===- Relays.cpp - Schedules for scans that span the grid ----------------===//
+//
+// A block waits for the totals of those before it while it holds its tile. So
+// tiles are as large as registers allow, which keeps the waits few.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Fusion/Scheduling/Proposals.h"
+
+using namespace mlir;
+using namespace mlir::fusion;
+
+/// A shorter scan is as soon done by one block.
+static constexpr int64_t kMinTiles = 4;
+/// A tile of columns is so many lanes wide, and each lane holds so many.
+static constexpr int64_t kColumnLanes = 8, kMaxColumns = 4;
+
+SmallVector<Schedule, 0> fusion::scheduleRelays(const KernelSummary &summary,
+                                                const Target &target) {
+  const KernelGraph &graph = summary.graph;
+  BitSet scanned = 0;
+  int64_t words = 0;
+  for (unsigned id : graph.getFolds()) {
+    scanned |= graph[id].running ? toSet(graph[id].over) : 0;
+    words += graph[id].running ? countWords(graph[id]) : 0;
+  }
+  std::optional<unsigned> dim =
+      findLongest(summary, /*except=*/~0U, [&](const DimSummary &other) {
+        return toSet(other.axes) & scanned;
+      });
+  if (!dim)
+    return {};
+  Tiling tiling(summary);
+  tiling.vectorize();
+  tiling.realign();
+  if (tiling.countBlocks() >=
+      kThreads * target.numSMs * (*dim == summary.inner ? 1 : 4))
+    return {};
+  if (Shares &row = tiling[summary.inner]; *dim != summary.inner) {
+    if (summary.dims[summary.inner].isFolded) {
+      row.threads = roundUpToPowerOfTwo(tiling.countTiles(summary.inner));
+    } else {
+      row.vector =
+          row.peel == 1 ? std::min(row.vector, kMaxColumns) : row.vector;
+      row.threads =
+          std::min(roundUpToPowerOfTwo(tiling.countTiles(summary.inner)),
+                   kColumnLanes * (row.vector == 1 ? 2 : 1));
+    }
+  }
+  Shares &along = tiling[*dim];
+  along.threads = std::max<int64_t>(kThreads / tiling.getNumThreads(), 1);
+  int64_t more =
+      std::max<int64_t>(kUsualWords / words / tiling.countRegisters(), 1);
+  (*dim == summary.inner ? along.unroll : along.vector) *= more;
+  if (tiling.countTiles(*dim) < kMinTiles)
+    return {};
+  along.turnsPerPart = 1;
+  SmallVector<Schedule, 0> schedules;
+  auto add = [&] {
+    Schedule &schedule = schedules.emplace_back(tiling.getSchedule());
+    llvm::erase_if(schedule.outer, [](const Factor &factor) {
+      return factor.binding == Binding::Serial && factor.size == 1;
+    });
+  };
+  add();
+  // Longer runs in a thread save exchanges.
+  while (along.unroll % 2 == 0 && along.vector < 8 && along.peel == 1) {
+    along.unroll /= 2;
+    along.vector *= 2;
+    add();
+  }
+  return schedules;
+}
