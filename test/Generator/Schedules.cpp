@@ -143,7 +143,10 @@ void RandomScheduler::drawOuter(unsigned dim) {
     return;
   bool isFolded = anyNodeOver(dim, [](const Node &) { return true; });
   bool isOrdered = anyNodeOver(dim, needsOrder);
-  bool loops = isOrdered || random.percent(isFolded ? 75 : 20);
+  bool isSequential = anyNodeOver(dim, std::mem_fn(&Node::isSequential));
+  bool loops = isSequential || random.percent(isOrdered  ? 50
+                                              : isFolded ? 75
+                                                         : 20);
   Factors factors = {{loops ? Serial : Grid, dim, Factor::kRest}};
   if (!isOrdered && random.percent(25))
     factors.push_back({loops ? Grid : Serial, dim, random.between(1, 4)});

@@ -37,8 +37,9 @@ static constexpr double kEvictedBytes = 32 << 20;
 /// So many blocks with tensor cores share what one of them brings into the
 /// cache.
 static constexpr double kBlocksInStep = 8;
-/// So many repeats of a fold weigh enough by themselves.
-static constexpr double kManyRepeats = 16;
+/// The guesses at sizes hide work that grows with their square, so it costs
+/// this.
+static constexpr double kQuadraticMicroseconds = 30;
 /// How much cheaper a request is that only the L1 cache sees.
 static constexpr double kCacheSpeedup = 4;
 /// The threads that it takes to keep a multiprocessor's loads in flight.
@@ -278,8 +279,7 @@ static double estimateTensorLatency(const KernelSummary &summary,
              tiles;
 }
 
-/// Whether each of any number of blocks repeats a fold of any length, while the
-/// guess at that number hides it.
+/// Whether each of any number of blocks repeats a fold of any length.
 static bool mayBeQuadratic(const KernelGraph &graph,
                            const Placement &placement) {
   BitSet open = 0;
@@ -290,8 +290,7 @@ static bool mayBeQuadratic(const KernelGraph &graph,
     BitSet over = toSet(graph[id].over),
            lacked = open & ~placement.getFactorsOf(
                                placement.getDims(graph[id].axes | over));
-    return lacked && !isBounded(graph.getExtent(over)) &&
-           countPoints(placement, lacked) < kManyRepeats;
+    return lacked && !isBounded(graph.getExtent(over));
   });
 }
 
@@ -326,9 +325,10 @@ Cost fusion::estimateCost(const KernelSummary &summary,
     cost.cache +=
         work.sentBytes / target.getRatePerMicrosecond(kSentBytesPerCycle);
   cost.waits += kExchangeMicroseconds * countExchanges(summary, placement);
-  cost.mayBeQuadratic = !summary.limited && mayBeQuadratic(graph, placement);
+  cost.mayBeQuadratic =
+      !summary.limited && !summary.hasDots && mayBeQuadratic(graph, placement);
   if (cost.mayBeQuadratic)
-    cost.waits += kManyRepeats * kLaunchMicroseconds;
+    cost.waits += kQuadraticMicroseconds;
   cost.block = traffic.block / target.getBytesPerMicrosecond();
   double blocks =
       countPoints(placement, grid | placement.getBoundTo(Binding::Cluster));

@@ -161,9 +161,13 @@ int64_t fusion::getRegisterBound(const KernelSummary &summary,
            target.numSMs *
                Target::countResidentBlocks(bound, schedule.getNumThreads());
   };
-  bool isTight =
-      !packed.empty() || (placement.getBoundTo(Binding::Serial) &&
-                          !holdsGrid(kLeastBound) && holdsGrid(kTightBound));
+  // Other blocks must work while one waits for a relay.
+  bool waits = llvm::any_of(graph.getFolds(), [&](unsigned id) {
+    return placement.getRelay(graph[id]);
+  });
+  bool isTight = !packed.empty() || waits ||
+                 (placement.getBoundTo(Binding::Serial) &&
+                  !holdsGrid(kLeastBound) && holdsGrid(kTightBound));
   return std::max(words / kGranule * kGranule,
                   isTight ? kTightBound : kLeastBound);
 }

@@ -160,14 +160,21 @@ void Distributor::scanTiles(ScanOp op, SmallVector<Tuple> &elements,
                             SmallVector<Tuple> &carried) {
   ArrayRef<Factor> layout = getLayout(op.getType(0));
   SmallVector<Tuple> totals = elements;
-  SmallVector<SmallVector<Tuple>> levels = {elements};
+  SmallVector<SmallVector<Tuple>> levels;
   uint64_t below = 0;
   for (size_t position = layout.size(); position-- > 0;) {
     if (layout[position].dim != op.getDim())
       continue;
-    levels.push_back(scanFactor(op, position, below, totals));
+    SmallVector<Tuple> prefixes = scanFactor(op, position, below, totals);
+    // The lowest level takes in the elements, which then need no registers.
+    if (levels.empty())
+      for (auto [prefix, element] : llvm::zip_equal(prefixes, elements))
+        prefix = combine(indices.atEnd(), op.getCombiner(), prefix, element);
+    levels.push_back(std::move(prefixes));
     below |= uint64_t{layout[position].isThreads()} << position;
   }
+  if (levels.empty())
+    levels.push_back(elements);
   elements = carried;
   for (SmallVector<Tuple> &level : llvm::reverse(levels)) {
     for (auto [number, tuple] : llvm::enumerate(level))
