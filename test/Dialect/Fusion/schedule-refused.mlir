@@ -136,11 +136,57 @@ func.func @scan_over_two_dimensions(%x: tensor<4096xf32>) -> tensor<4096xf32> {
 
 // -----
 
-func.func @scan_over_blocks(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+func.func @relay_in_a_loop(%x: tensor<4096xf32>) -> tensor<4096xf32> {
   %out = tensor.empty() : tensor<4096xf32>
-  // expected-error @+1 {{the schedule cannot be honoured: a scanned axis cannot be spread over blocks}}
+  // expected-error @+1 {{the schedule cannot be honoured: a scan can span the grid only in a kernel without loops or clusters}}
+  %y = fusion.kernel axes(%i < 64, %j < 64) outs(%out : tensor<4096xf32>)
+      schedule <dims [[0], [1]] outer [grid(d1, ?), serial(d0, ?)] layout [lanes(d1, 32)]> {
+    %v = fusion.load %x[%i * 64 + %j] : tensor<4096xf32>
+    %s = fusion.fold add %v over(%j) running : f32
+    fusion.store %s, %out[%i * 64 + %j] : f32, tensor<4096xf32>
+  }
+  return %y : tensor<4096xf32>
+}
+
+// -----
+
+func.func @relay_with_few_threads(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  %out = tensor.empty() : tensor<4096xf32>
+  // expected-error @+1 {{the schedule cannot be honoured: a scan that spans the grid needs 8 threads along it, found 4}}
+  %y = fusion.kernel axes(%i < 64, %j < 64) outs(%out : tensor<4096xf32>)
+      schedule <dims [[0], [1]] outer [grid(d0, ?), grid(d1, ?)] layout [lanes(d0, 8), lanes(d1, 4)]> {
+    %v = fusion.load %x[%i * 64 + %j] : tensor<4096xf32>
+    %s = fusion.fold add %v over(%j) running : f32
+    fusion.store %s, %out[%i * 64 + %j] : f32, tensor<4096xf32>
+  }
+  return %y : tensor<4096xf32>
+}
+
+// -----
+
+func.func @relay_with_a_region(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  %out = tensor.empty() : tensor<4096xf32>
+  // expected-error @+1 {{the schedule cannot be honoured: a scan that spans the grid must have a kind, and one integer or float}}
   %y = fusion.kernel axes(%i < 64, %j < 64) outs(%out : tensor<4096xf32>)
       schedule <dims [[0], [1]] outer [grid(d0, ?), grid(d1, ?)] layout [lanes(d1, 32)]> {
+    %v = fusion.load %x[%i * 64 + %j] : tensor<4096xf32>
+    %s = fusion.fold %v over(%j) running identity [0.0 : f32] : f32 {
+    ^bb0(%a: f32, %b: f32):
+      %c = arith.addf %a, %b : f32
+      fusion.yield %c : f32
+    }
+    fusion.store %s, %out[%i * 64 + %j] : f32, tensor<4096xf32>
+  }
+  return %y : tensor<4096xf32>
+}
+
+// -----
+
+func.func @scan_over_a_cluster(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  %out = tensor.empty() : tensor<4096xf32>
+  // expected-error @+1 {{the schedule cannot be honoured: a scanned axis cannot be spread over a cluster}}
+  %y = fusion.kernel axes(%i < 64, %j < 64) outs(%out : tensor<4096xf32>)
+      schedule <dims [[0], [1]] outer [grid(d0, ?), cluster(d1, 2)] layout [lanes(d1, 32)]> {
     %v = fusion.load %x[%i * 64 + %j] : tensor<4096xf32>
     %s = fusion.fold add %v over(%j) running : f32
     fusion.store %s, %out[%i * 64 + %j] : f32, tensor<4096xf32>

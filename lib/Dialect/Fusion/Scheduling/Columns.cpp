@@ -125,18 +125,22 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
       return {*alone};
 
   SmallVector<Tiling> tilings;
-  if (const DimSummary &window = summary.dims[*folded];
-      window.extent <= kMaxWindow && summary.dims[inner].isParallel() &&
+  // With columns enough, each can be one thread's. That is the first choice for
+  // short ones.
+  std::optional<Tiling> alone;
+  const DimSummary &column = summary.dims[*folded];
+  if (summary.dims[inner].isParallel() &&
+      (column.isBounded || column.extent <= kMaxWindow) &&
       tiling.countBlocks() >= 4 * kThreads * target.numSMs) {
-    Tiling alone = tiling;
-    alone.fill(kThreads);
-    if (window.isBounded &&
-        window.extent * tiling.countRegisters() <= 2 * kMaxWords)
-      alone[*folded].unroll = window.extent;
-    else
-      alone[*folded].unroll = getUnroll(summary, tiling);
-    unrollParallel(alone, inner, getUnroll(summary, alone), target);
-    tilings.push_back(alone);
+    alone = tiling;
+    alone->fill(kThreads);
+    bool fits = column.isBounded &&
+                column.extent * tiling.countRegisters() <= 2 * kMaxWords;
+    (*alone)[*folded].unroll =
+        fits ? column.extent : getUnroll(summary, tiling);
+    unrollParallel(*alone, inner, getUnroll(summary, *alone), target);
+    if (column.extent <= kMaxWindow)
+      tilings.push_back(std::exchange(alone, std::nullopt).value());
   }
 
   // Each thread reads all the others' totals of the columns that it scans.
@@ -189,5 +193,7 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
         tilings.push_back(narrower);
   }
   appendSpread(tilings, tiling, summary, *folded, target);
+  if (alone)
+    tilings.push_back(*alone);
   return tilings;
 }

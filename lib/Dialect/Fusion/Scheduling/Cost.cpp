@@ -290,7 +290,9 @@ static bool mayBeQuadratic(const KernelGraph &graph,
     BitSet over = toSet(graph[id].over),
            lacked = open & ~placement.getFactorsOf(
                                placement.getDims(graph[id].axes | over));
-    return lacked && !isBounded(graph.getExtent(over));
+    // A count of the terms is cheap.
+    return lacked && graph[graph[id].operands[0].node].axes &&
+           !isBounded(graph.getExtent(over));
   });
 }
 

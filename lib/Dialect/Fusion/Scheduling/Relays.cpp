@@ -13,7 +13,9 @@ using namespace mlir::fusion;
 /// A shorter scan is as soon done by one block.
 static constexpr int64_t kMinTiles = 4;
 /// A tile of columns is so many lanes wide, and each lane holds so many.
-static constexpr int64_t kColumnLanes = 8, kMaxColumns = 4;
+static constexpr int64_t kColumnLanes = 16, kMaxColumns = 2;
+/// With more words in a thread, too few blocks are resident to hide the waits.
+static constexpr int64_t kHeldWords = 24;
 
 SmallVector<Schedule, 0> fusion::scheduleRelays(const KernelSummary &summary,
                                                 const Target &target) {
@@ -42,15 +44,17 @@ SmallVector<Schedule, 0> fusion::scheduleRelays(const KernelSummary &summary,
     } else {
       row.vector =
           row.peel == 1 ? std::min(row.vector, kMaxColumns) : row.vector;
-      row.threads =
-          std::min(roundUpToPowerOfTwo(tiling.countTiles(summary.inner)),
-                   kColumnLanes * (row.vector == 1 ? 2 : 1));
+      row.threads = std::min(
+          roundUpToPowerOfTwo(tiling.countTiles(summary.inner)), kColumnLanes);
     }
   }
   Shares &along = tiling[*dim];
+  // Each line that a thread holds has its own waits.
+  if (tiling.countRegisters() > 2 * kMaxColumns * along.vector)
+    return {};
   along.threads = std::max<int64_t>(kThreads / tiling.getNumThreads(), 1);
   int64_t more =
-      std::max<int64_t>(kUsualWords / words / tiling.countRegisters(), 1);
+      std::max<int64_t>(kHeldWords / words / tiling.countRegisters(), 1);
   (*dim == summary.inner ? along.unroll : along.vector) *= more;
   if (tiling.countTiles(*dim) < kMinTiles)
     return {};

@@ -42,6 +42,9 @@ SmallVector<Tiling> fusion::scheduleRepeats(const KernelSummary &summary,
     return {};
   unsigned inner = summary.inner;
   bool hasFolds = !summary.graph.getFolds().empty();
+  // Rows of unknown length may fill little of a tile.
+  if (!hasFolds && !summary.dims[inner].isBounded)
+    return {};
   // A gather along the rows has all of one row in the cache, and not of many.
   if (!hasFolds && llvm::any_of(summary.largeAccesses, [&](unsigned id) {
         return findRowLookup(summary.graph, summary.graph[id]);

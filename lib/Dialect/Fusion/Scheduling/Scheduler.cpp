@@ -122,7 +122,8 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
   // Where loads cannot be vectors, neighbouring lanes should share their lines.
   Placement placement(summary.graph, schedule);
   if (llvm::any_of(summary.largeAccesses, [&](unsigned id) {
-        return describeRequest(summary, placement, summary.graph[id]).waste > 2;
+        return !findRowLookup(summary.graph, summary.graph[id]) &&
+               describeRequest(summary, placement, summary.graph[id]).waste > 2;
       }))
     for (int64_t vector = merged[summary.inner].vector / 2;
          vector > 0 && isStrained(); vector /= 2)
@@ -139,7 +140,12 @@ bool Ranking::isStrained() const {
 void Ranking::offerRefinements(const KernelSummary &summary) {
   if (summary.limited || isInvariant(summary.graph) || findSorted(summary))
     return;
-  if (BitSet axes = isStrained() ? findRepeatedAxes(summary) : 0) {
+  // A tile of several rows leaves fewer blocks, which only the cache's relief
+  // repays.
+  bool isRepeating =
+      best && (best->cost.cache > kStrained * best->cost.memory ||
+               (summary.graph.getFolds().empty() && isStrained()));
+  if (BitSet axes = isRepeating ? findRepeatedAxes(summary) : 0) {
     KernelSummary apart(summary.graph, /*isByRows=*/false, axes);
     for (const Tiling &tiling : scheduleRepeats(apart, axes, target))
       offer(apart, summary.graph, tiling.getSchedule());

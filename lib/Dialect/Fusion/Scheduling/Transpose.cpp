@@ -86,6 +86,11 @@ static bool isOwn(const DimSummary &dim) {
   return dim.isUnrolled || !dim.isParallel();
 }
 
+static bool hasStore(const KernelGraph &graph, const Run &run) {
+  return llvm::any_of(
+      run.accesses, [&](unsigned id) { return graph[id].kind == Node::Store; });
+}
+
 static std::optional<Crossing> findCrossing(const KernelSummary &summary) {
   const KernelGraph &graph = summary.graph;
   // A thread takes these alone.
@@ -272,7 +277,9 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
     // lets the lowering align them to sectors.
     for (unsigned id : lead.accesses)
       if (tiling[kLead].vector == 1 && !isScatter(graph[id]) &&
-          lead.dim.extent >= 32 && graph[id].kind == Node::Store)
+          lead.dim.extent >= 32 &&
+          (graph[id].kind == Node::Store ||
+           (!isCrowded && hasStore(graph, lead))))
         candidate.graph.edit(id).layout = 2;
   }
   // Blocks that update the same columns run together, and keep them in cache.

@@ -16,6 +16,9 @@ using namespace mlir::fusion;
 static constexpr unsigned kMaxRecomputedOps = 48, kMaxRecomputedTensors = 8;
 static constexpr double kMaxRecomputedReads = 2.5;
 
+/// Windows overlap if they take so many times the elements that there are.
+static constexpr double kMinOverlap = 1.25;
+
 double fusion::estimateBytes(Value value, SizeAnalysis &sizes) {
   return static_cast<double>(
       estimate(sizes.getContext().getProduct(sizes.getShape(value))) *
@@ -95,6 +98,22 @@ static void addRepeatedOperands(Operation *product,
       addComputedSource(operand, anchors);
 }
 
+/// Whether `op` computes or gathers elements that several windows share. Each
+/// window would do that again.
+static bool isWindowed(Operation *op, SizeAnalysis &sizes) {
+  if (!isa<GatherOp>(op) &&
+      (!op->hasTrait<OpTrait::Elementwise>() || isa<arith::ExtFOp>(op)))
+    return false;
+  Value shared = op->getResult(0);
+  if (shared.hasOneUse() && isa<arith::ExtFOp>(*shared.user_begin()))
+    shared = shared.user_begin()->getResult(0);
+  double taken = 0;
+  for (Operation *user : shared.getUsers())
+    if (auto window = dyn_cast<SliceOp>(user))
+      taken += estimateBytes(window, sizes);
+  return taken > kMinOverlap * estimateBytes(shared, sizes);
+}
+
 /// Returns the ops that more than one of `anchors` would compute.
 static DenseSet<Operation *> findShared(ArrayRef<Operation *> ops,
                                         const DenseSet<Operation *> &anchors) {
@@ -131,7 +150,7 @@ SetVector<Operation *> fusion::findAnchors(func::FuncOp entry,
     if (!computesData(&op, sizes))
       continue;
     ops.push_back(&op);
-    if (mustAnchor(&op))
+    if (mustAnchor(&op) || isWindowed(&op, sizes))
       required.insert(&op);
     addRepeatedOperands(&op, required);
     if (auto sum = dyn_cast<ReduceOp>(op))

@@ -3,6 +3,7 @@ fusion_add_library(FusionTransforms
   Contraction.cpp
   FitClusters.cpp
   GatherUpdates.cpp
+  JoinInPlace.cpp
   OneHotSums.cpp
   RewriteKernels.cpp
   ScansLast.cpp

@@ -153,6 +153,8 @@ static LogicalResult simplify(func::FuncOp entry, SizeAnalysis &sizes) {
   llvm::for_each(entry.getOps<ScatterOp>(), relaxScatter);
   lookUpOneHotSums(entry, sizes);
   moveScansLast(entry, sizes);
+  eraseDeadOps(entry);
+  joinResultsInPlace(entry, sizes);
   scatterByTargets(entry, sizes);
   expandSorts(entry, sizes);
   widenAccumulators(entry, sizes);

@@ -33,6 +33,10 @@ Value gatherUpdates(ScatterOp op, SizeAnalysis &sizes);
 /// may be meant to cancel the product.
 void contractProducts(func::FuncOp entry);
 
+/// Lets the pieces of a concatenated or padded result write themselves, where
+/// one kernel for all would take a pass more.
+void joinResultsInPlace(func::FuncOp entry, SizeAnalysis &sizes);
+
 /// Moves reductions and pads ahead of the scans that feed them.
 void moveScansLast(func::FuncOp entry, SizeAnalysis &sizes);
 

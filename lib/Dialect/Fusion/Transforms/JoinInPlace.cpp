@@ -1,0 +1,142 @@
+//===- JoinInPlace.cpp - Pieces of a result that are written where they go ===//
+//
+// One kernel for a concatenation or a pad ranges over the whole result. It
+// cannot also hold a row of one piece, so it would read a norm's input again,
+// and a scan would have to be stored. Such a result is instead made of updates
+// of an empty tensor, and each piece's kernel writes its own part.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Fusion/Scheduling/KernelSummary.h"
+#include "Dialect/Fusion/Transforms/Simplify.h"
+#include "Dialect/Fusion/Transforms/TensorBuilder.h"
+
+using namespace mlir;
+using namespace mlir::fusion;
+
+/// Reading so many elements again takes as long as a launch.
+static constexpr int64_t kElementsPerLaunch = 1 << 21;
+/// How many ops the search for a fold looks at.
+static constexpr size_t kMaxSearched = 32;
+
+namespace {
+struct Piece {
+  /// A tensor, or the scalar that fills it.
+  Value value;
+  Shape start, shape;
+};
+} // namespace
+
+/// Appends the pieces of `x`, which lies at `start`.
+static void findPieces(Value x, Shape start, SizeAnalysis &sizes,
+                       SmallVectorImpl<Piece> &pieces) {
+  Shape shape = sizes.getShape(x);
+  auto isAmount = [](int64_t amount) { return amount >= 0; };
+  if (auto concat = x.getDefiningOp<ConcatOp>(); concat && x.hasOneUse()) {
+    for (Value part : concat->getOperands()) {
+      findPieces(part, start, sizes, pieces);
+      Expr &along = start[concat.getDim()];
+      along = along + sizes.getShape(part)[concat.getDim()];
+    }
+  } else if (auto pad = x.getDefiningOp<PadOp>();
+             pad && x.hasOneUse() &&
+             llvm::all_of(pad.getStaticLow(), isAmount) &&
+             llvm::all_of(pad.getStaticHigh(), isAmount)) {
+    // Each axis in turn has its two ends filled, and then cut off.
+    Shape inside = sizes.getShape(pad.getSource());
+    for (auto [axis, low, high] :
+         llvm::enumerate(pad.getStaticLow(), pad.getStaticHigh())) {
+      Piece end{pad.getValue(), start, shape};
+      for (int64_t amount : {low, high}) {
+        end.shape[axis] = sizes.getContext().getConstant(amount);
+        if (amount > 0)
+          pieces.push_back(end);
+        end.start[axis] = end.start[axis] + low + inside[axis];
+      }
+      start[axis] = start[axis] + low;
+      shape[axis] = inside[axis];
+    }
+    findPieces(pad.getSource(), start, sizes, pieces);
+  } else {
+    pieces.push_back({x, start, shape});
+  }
+}
+
+/// Whether `piece` is computed from a scan, or from a reduction along an axis
+/// in which it is less than the `whole`.
+static bool needsOwnAxes(const Piece &piece, ArrayRef<Expr> whole) {
+  SetVector<Value> found;
+  found.insert(piece.value);
+  // Beyond a broadcast, only a reduction matters.
+  DenseSet<Value> repeated;
+  for (size_t next = 0; next < std::min(found.size(), kMaxSearched); ++next) {
+    Operation *op = found[next].getDefiningOp();
+    bool isRepeated = repeated.contains(found[next]);
+    if (isRepeated ? isa_and_present<ReduceOp>(op)
+                   : isa_and_present<ScanOp>(op))
+      return true;
+    if (auto broadcast = dyn_cast_if_present<BroadcastOp>(op);
+        broadcast && !isRepeated) {
+      ArrayRef<int64_t> own = getStaticShape(broadcast.getSource());
+      BitSet kept = 0, cut = 0;
+      for (auto [size, axis] : llvm::zip(own, broadcast.getDims()))
+        kept |= size != 1 ? bit(axis) : 0;
+      for (auto [axis, size] : llvm::enumerate(piece.shape))
+        cut |= size != whole[axis] ? bit(axis) : 0;
+      isRepeated = cut & ~kept;
+      if (!isRepeated)
+        continue;
+    }
+    if (!op || !(op->hasTrait<OpTrait::Elementwise>() ||
+                 (isRepeated && isa<BroadcastOp, ReshapeOp>(op))))
+      continue;
+    found.insert_range(op->getOperands());
+    if (isRepeated)
+      repeated.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+static void joinInPlace(Value result, SizeAnalysis &sizes) {
+  auto narrow = result.getDefiningOp<arith::TruncFOp>();
+  Value joined = narrow && !narrow.getRoundingmode() ? narrow.getIn() : result;
+  if (!isa_and_present<ConcatOp, PadOp>(joined.getDefiningOp()))
+    return;
+  ExprContext &context = sizes.getContext();
+  Shape whole = sizes.getShape(result);
+  SmallVector<Piece, 0> pieces;
+  findPieces(joined, Shape(whole.size(), context.getConstant(0)), sizes,
+             pieces);
+  int64_t saved = 0;
+  for (const Piece &piece : pieces)
+    if (needsOwnAxes(piece, whole))
+      saved += estimate(context.getProduct(piece.shape));
+  if (saved <= kElementsPerLaunch * (std::ssize(pieces) - 1) ||
+      pieces.size() == 1)
+    return;
+
+  TensorBuilder b(result.getDefiningOp(), sizes);
+  Type element = getElementTypeOrSelf(result);
+  Value filled = b.empty(whole, element);
+  for (const Piece &piece : pieces) {
+    Value part = isa<TensorType>(piece.value.getType())
+                     ? b.adopt(piece.value)
+                     : b.broadcast(piece.value, piece.shape, {});
+    auto offsets = llvm::map_to_vector(piece.start, [](Expr offset) {
+      return offset.asConstant().value_or(ShapedType::kDynamic);
+    });
+    part = b.convert<arith::TruncFOp>(part, element);
+    filled = b.define(UpdateSliceOp::create(b, filled.getType(), part, filled,
+                                            b.getDynamic(piece.start), offsets,
+                                            DenseI64ArrayAttr()),
+                      whole);
+  }
+  b.replace(result, filled);
+}
+
+void fusion::joinResultsInPlace(func::FuncOp entry, SizeAnalysis &sizes) {
+  Operation *end = entry.front().getTerminator();
+  for (unsigned number = 0; number < end->getNumOperands(); ++number)
+    if (Value result = end->getOperand(number); result.hasOneUse())
+      joinInPlace(result, sizes);
+}
