@@ -33,6 +33,8 @@ static bool isInPlace(Value value) {
       value = scatter.getDest();
     else if (auto update = value.getDefiningOp<UpdateSliceOp>())
       value = update.getDest();
+    else if (auto empty = value.getDefiningOp<tensor::EmptyOp>())
+      return empty->hasAttr(kInPlaceAttr);
     else
       return findResultInPlaceOn(value).has_value();
   }

@@ -7,6 +7,9 @@
 
 namespace mlir::fusion {
 
+/// On a `tensor.empty`, says that each of its updates is a store of its own.
+inline constexpr StringLiteral kInPlaceAttr = "fusion.in_place";
+
 struct Formation {
   /// Loads and stores name the program's values, scalars too, as their tensors.
   std::optional<KernelGraph> graph;

@@ -7,6 +7,8 @@ using namespace mlir::fusion;
 
 /// A fold this short, such as a pooling window, is one thread's work.
 static constexpr int64_t kMaxWindow = 32;
+/// One this long may be, if the cost model agrees.
+static constexpr int64_t kMaxOwnColumn = 256;
 
 /// A block keeps this much of its columns, so that three share a
 /// multiprocessor.
@@ -130,7 +132,7 @@ SmallVector<Tiling> fusion::scheduleColumns(const KernelSummary &summary,
   std::optional<Tiling> alone;
   const DimSummary &column = summary.dims[*folded];
   if (summary.dims[inner].isParallel() &&
-      (column.isBounded || column.extent <= kMaxWindow) &&
+      column.extent <= (column.isBounded ? kMaxOwnColumn : kMaxWindow) &&
       tiling.countBlocks() >= 4 * kThreads * target.numSMs) {
     alone = tiling;
     alone->fill(kThreads);

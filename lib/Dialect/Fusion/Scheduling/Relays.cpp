@@ -12,6 +12,11 @@ using namespace mlir::fusion;
 
 /// A shorter scan is as soon done by one block.
 static constexpr int64_t kMinTiles = 4;
+/// Only a guard or a batch gives so high a guess. Other sizes may well be
+/// short.
+static constexpr int64_t kMinGuess = 1 << 15;
+/// Each word that is scanned has waits of its own.
+static constexpr int64_t kMaxScannedWords = 2;
 /// A tile of columns is so many lanes wide, and each lane holds so many.
 static constexpr int64_t kColumnLanes = 16, kMaxColumns = 2;
 /// With more words in a thread, too few blocks are resident to hide the waits.
@@ -30,7 +35,8 @@ SmallVector<Schedule, 0> fusion::scheduleRelays(const KernelSummary &summary,
       findLongest(summary, /*except=*/~0U, [&](const DimSummary &other) {
         return toSet(other.axes) & scanned;
       });
-  if (!dim)
+  if (!dim || words > kMaxScannedWords ||
+      (!summary.dims[*dim].isBounded && summary.dims[*dim].extent < kMinGuess))
     return {};
   Tiling tiling(summary);
   tiling.vectorize();

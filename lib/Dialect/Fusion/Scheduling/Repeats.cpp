@@ -16,6 +16,10 @@ static constexpr int64_t kMinRows = 2, kMaxRows = 16;
 
 BitSet fusion::findRepeatedAxes(const KernelSummary &summary) {
   const KernelGraph &graph = summary.graph;
+  // Both operands of a product repeat, and dots serve that.
+  if (summary.largeAccesses.empty() ||
+      graph[summary.largeAccesses[0]].axes != graph.getAllAxes())
+    return 0;
   ArrayRef<unsigned> inner = summary.dims[summary.inner].axes;
   BitSet parallel = 0;
   for (const DimSummary &dim : summary.dims)

@@ -279,7 +279,7 @@ std::optional<Candidate> fusion::scheduleTranspose(const KernelSummary &summary,
       if (tiling[kLead].vector == 1 && !isScatter(graph[id]) &&
           lead.dim.extent >= 32 &&
           (graph[id].kind == Node::Store ||
-           (!isCrowded && hasStore(graph, lead))))
+           (!isCrowded && lead.dim.isBounded && hasStore(graph, lead))))
         candidate.graph.edit(id).layout = 2;
   }
   // Blocks that update the same columns run together, and keep them in cache.

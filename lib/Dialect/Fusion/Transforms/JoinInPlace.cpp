@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Fusion/Formation/Formation.h"
 #include "Dialect/Fusion/Scheduling/KernelSummary.h"
 #include "Dialect/Fusion/Transforms/Simplify.h"
 #include "Dialect/Fusion/Transforms/TensorBuilder.h"
@@ -118,6 +119,7 @@ static void joinInPlace(Value result, SizeAnalysis &sizes) {
   TensorBuilder b(result.getDefiningOp(), sizes);
   Type element = getElementTypeOrSelf(result);
   Value filled = b.empty(whole, element);
+  filled.getDefiningOp()->setAttr(kInPlaceAttr, b.getUnitAttr());
   for (const Piece &piece : pieces) {
     Value part = isa<TensorType>(piece.value.getType())
                      ? b.adopt(piece.value)
