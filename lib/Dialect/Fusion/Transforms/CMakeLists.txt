@@ -6,8 +6,10 @@ fusion_add_library(FusionTransforms
   JoinInPlace.cpp
   OneHotSums.cpp
   RewriteKernels.cpp
+  RunSums.cpp
   ScansLast.cpp
   ScatterByTargets.cpp
+  ScatterList.cpp
   Schedule.cpp
   Segment.cpp
   Simplify.cpp

@@ -15,7 +15,7 @@ namespace mlir::fusion {
 /// Replaces each sum that has only one term which may not be zero by a lookup.
 void lookUpOneHotSums(func::FuncOp entry, SizeAnalysis &sizes);
 
-/// Makes the targets of an ordered scatter fetch their updates, in parallel.
+/// Makes the targets of an ordered or a large scatter fetch their updates.
 void scatterByTargets(func::FuncOp entry, SizeAnalysis &sizes);
 
 /// Builds each sort and top-k from sorts that fit on chip.

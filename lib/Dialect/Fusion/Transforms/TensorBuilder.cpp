@@ -78,6 +78,10 @@ Value TensorBuilder::empty(ArrayRef<Expr> shape, Type element) {
   return sizes.createEmpty(*this, getLoc(), getType(shape, element), shape);
 }
 
+Value TensorBuilder::store(Value x) {
+  return define(BoundaryOp::create(*this, x), getShape(x));
+}
+
 Value TensorBuilder::broadcast(Value x, ArrayRef<Expr> shape,
                                ArrayRef<int64_t> dims) {
   Shape added;
@@ -187,15 +191,38 @@ Value TensorBuilder::scan(CombinerKind kind, Value x, int64_t dim) {
                 getShape(x));
 }
 
+Expr TensorBuilder::isAtMost(Expr size, int64_t most) {
+  return min(getSize(most + 1).floorDiv(max(size + 1, getSize(1))), getSize(1));
+}
+
+Expr TensorBuilder::isOver(Expr size, int64_t most) {
+  return min(max(size, getSize(0)).floorDiv(most + 1), getSize(1));
+}
+
+Expr TensorBuilder::keepIf(Expr size, Expr test) {
+  // A product would become two axes, which no variant bounds.
+  return test.getRange().lo > 0
+             ? size
+             : min(size, min(test, getSize(1)) * kMaxElements);
+}
+
+std::pair<Expr, Expr> TensorBuilder::divide(Expr size, int64_t most) {
+  if (size.getRange().hi <= most || most >= kMaxElements)
+    return {size, getSize(0)};
+  if (size.getRange().lo > most)
+    return {getSize(0), size};
+  return {min(size, isAtMost(size, most) * most),
+          keepIf(size, isOver(size, most))};
+}
+
 std::pair<TensorBuilder::Values, TensorBuilder::Values>
 TensorBuilder::route(Expr size, int64_t most, const Values &inputs) {
-  Expr one = getSize(1), rows = getShape(inputs[0])[0];
-  auto keepIfPositive = [&](Expr test) {
+  Expr rows = getShape(inputs[0])[0];
+  auto takeIf = [&](Expr test) {
     return llvm::map_to_vector<2>(
-        inputs, [&](Value x) { return take(x, 0, rows * min(test, one)); });
+        inputs, [&](Value x) { return take(x, 0, rows * test); });
   };
-  return {keepIfPositive(getSize(most + 1).floorDiv(max(size + 1, one))),
-          keepIfPositive(max(size, getSize(0)).floorDiv(most + 1))};
+  return {takeIf(isAtMost(size, most)), takeIf(isOver(size, most))};
 }
 
 TensorBuilder::Values

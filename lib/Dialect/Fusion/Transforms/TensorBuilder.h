@@ -56,6 +56,8 @@ public:
   Value fillLike(Value x, int64_t value);
   Value iota(ArrayRef<Expr> shape, int64_t dim, Type element);
   Value empty(ArrayRef<Expr> shape, Type element);
+  /// Returns `x` from memory, so that no user computes it again.
+  Value store(Value x);
   Value broadcast(Value x, ArrayRef<Expr> shape, ArrayRef<int64_t> dims);
   Value reshape(Value x, ArrayRef<Expr> shape);
   Value permute(Value x, ArrayRef<int64_t> dims);
@@ -76,6 +78,14 @@ public:
   Value reduce(CombinerKind kind, Value x, int64_t dim);
   Value scan(CombinerKind kind, Value x, int64_t dim);
 
+  /// These are 1 if that holds of `size`, and otherwise 0.
+  Expr isAtMost(Expr size, int64_t most);
+  Expr isOver(Expr size, int64_t most);
+  /// Returns `size`, or 0 if `test` is 0. Neither may be negative.
+  Expr keepIf(Expr size, Expr test);
+  /// Returns `size` and 0 if it is at most `most`, and otherwise 0 and `size`.
+  /// What has no elements is not launched.
+  std::pair<Expr, Expr> divide(Expr size, int64_t most);
   /// Returns the inputs twice. The first have no rows if `size` is over `most`,
   /// and the second have none otherwise.
   std::pair<Values, Values> route(Expr size, int64_t most,
