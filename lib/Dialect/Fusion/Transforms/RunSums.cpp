@@ -32,7 +32,7 @@ static constexpr int64_t kPairsPerElement = 8, kGuessedPairs = 512;
 /// through so many elements, so a large scatter can allow more.
 static constexpr int64_t kLongRun = 64, kElementsPerItem = 1 << 19;
 /// Rows this long keep the GPU busy even if all have one target.
-static constexpr int64_t kWideRow = 1 << 16;
+static constexpr int64_t kWideRow = 1 << 15;
 
 namespace {
 class RunSummer {
