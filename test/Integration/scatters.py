@@ -89,6 +89,16 @@ class Sums(unittest.TestCase):
             with self.subTest(items=items, mode=mode):
                 self.check("?x?*x?", "?x?x?", "f32", (1, None, 2), ids, 900, mode)
 
+    def test_runs_along_the_innermost_axis_are_looked_up(self):
+        for lengths in (3, 0, 1, 2) * 8, (90, 101, 0), SKEWED + (1,) * 40:
+            ids, targets = runs(*lengths), len(lengths)
+            for element in "bf16", "f32":
+                with self.subTest(items=len(ids), element=element):
+                    kernels = self.check(
+                        f"?x?x{len(ids)}*", f"?x?x{targets}", element, (3, 47, None), ids, targets
+                    )
+                    self.assertIn("slabs", kernels[-1]["schedule"])
+
     def test_a_static_list(self):
         ids = runs(*SKEWED, *[0] * 2000)
         self.check("657*x3200", "2012x3200", "bf16", (None, 3200), ids, 2012)

@@ -135,6 +135,21 @@ LogicalResult EntryLowering::lowerTail(KernelOp tail, const Placement &head,
   return success();
 }
 
+/// Returns how many blocks to launch: none, if an axis of every sink is empty.
+/// A dimension that fits one tile has no grid factor that would say so.
+static Expr countLaunched(const KernelGraph &graph,
+                          const Placement &placement) {
+  Expr blocks = placement.getNumBlocks();
+  BitSet axes = graph.getAllAxes();
+  for (const Node &node : graph.getNodes())
+    if (node.isSink() || node.kind == Node::Search)
+      axes &= node.isSink() ? node.axes : 0;
+  for (unsigned axis : getMembers(axes))
+    if (Expr extent = graph.getExtents()[axis]; extent.getRange().lo < 1)
+      blocks = blocks * min(extent, graph.getContext().getConstant(1));
+  return blocks;
+}
+
 FailureOr<Written> EntryLowering::write(KernelOp kernel,
                                         const KernelPattern &pattern,
                                         SmallVector<Value> &operands) {
@@ -164,7 +179,8 @@ FailureOr<Written> EntryLowering::write(KernelOp kernel,
   return Written{pattern,
                  function,
                  std::move(requests),
-                 placement.getNumBlocks(),
+                 findTail(kernel) ? placement.getNumBlocks()
+                                  : countLaunched(*graph, placement),
                  graph->getResidentClusters(),
                  builder.getStringAttr(describeSchedule(*graph, schedule))};
 }

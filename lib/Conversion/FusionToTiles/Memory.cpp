@@ -70,6 +70,12 @@ TileWriter::turnLanes(const Node &access, int64_t sign, unsigned depth) {
 TileWriter::SlabAddresses
 TileWriter::writeSlabAddresses(const Node &access, Type tile, unsigned depth) {
   Slab slab = overTiles.getSlab(access).value();
+  unsigned outside = depth;
+  if (std::optional<RowLookup> lookup = findRowLookup(graph, access))
+    while (outside > 0 &&
+           isSubset(placement.getLoops(graph.getAxes(lookup->start)) & loops,
+                    levels[outside - 1].open))
+      --outside;
   Type element = getElementTypeOrSelf(tile);
   Location loc = access.loc;
   int64_t width = 16 / getByteWidth(element), most = slab.length.getRange().hi;
@@ -86,22 +92,23 @@ TileWriter::writeSlabAddresses(const Node &access, Type tile, unsigned depth) {
   conditions.push_back(slab.start + position);
   conditions.push_back(slab.length - position - 1);
   conditions.push_back(slab.end - slab.start - position - 1);
-  Value mask = writeMask(conditions, run, 0, depth, loc);
+  Value mask = writeMask(conditions, run, 0, outside, loc);
   // What a load has masked off is zero, and may go in with its vector.
   Value isInBuffer =
       access.kind == Node::Load
           ? writeMask(position * -1 +
                           (width * llvm::divideCeilSigned(most, width) - 1),
-                      run, 0, depth, loc)
+                      run, 0, outside, loc)
           : mask;
   SmallVector<Expr> isWanted = place(overTiles, access.conditions);
   isWanted.append(overTiles.getBounds(placement.getDecidingDims(access.axes)));
   return {buffer,
           run,
-          {writeIndex(slab.start + position, run, 0, depth, loc), mask},
+          {writeIndex(slab.start + position, run, 0, outside, loc), mask},
           {known.at(position), isInBuffer},
           {writeIndex(slab.position, tile, 0, depth, loc),
-           writeMask(isWanted, tile, 0, depth, loc)}};
+           writeMask(isWanted, tile, 0, depth, loc)},
+          outside};
 }
 
 /// A lane reads some elements of other warps, which must not be writing them.
@@ -164,10 +171,13 @@ Tiles TileWriter::load(unsigned id) {
     return loadInterleaved(id);
   if (node.slab) {
     SlabAddresses slab = writeSlabAddresses(node, tile, depth);
-    Value run = writeLoad(node, slab.run, slab.global, depth);
-    ImplicitLocOpBuilder builder = at(depth, node.loc);
+    Value run = writeLoad(node, slab.run, slab.global, slab.depth);
+    ImplicitLocOpBuilder builder = at(slab.depth, node.loc);
     kir::TileStoreOp::create(builder, run, slab.buffer, slab.shared.offsets,
                              slab.shared.mask);
+    if (slab.depth < depth)
+      kir::BarrierOp::create(builder, kir::Scope::Block);
+    builder = at(depth, node.loc);
     return bringHome(
         id, {kir::TileLoadOp::create(builder, tile, slab.buffer,
                                      slab.rows.offsets, slab.rows.mask)});

@@ -149,6 +149,8 @@ private:
     Value buffer;
     Type run;
     Addresses global, shared, rows;
+    /// Where the run moves: outside the loops that only look into it.
+    unsigned depth;
   };
   SlabAddresses writeSlabAddresses(const Node &access, Type tile,
                                    unsigned depth);

@@ -240,7 +240,7 @@ static void sortAxes(MutableArrayRef<unsigned> axes,
             rank, estimate(stride->getRange().hi < 0 ? *stride * -1 : *stride));
       // A gather stays within the axis that it indexes.
       for (const Atom *data : graph[id].offset.getVariables())
-        if (data->kind == Atom::Data && !summary.limited &&
+        if (data->kind == Atom::Data && !(summary.limited & bit(axis)) &&
             graph[data->tag].axes & bit(axis) &&
             graph[id].offset.getStride(data->expr) == 1 &&
             !summary.getUnitAxis(graph[id]))

@@ -16,6 +16,61 @@ static constexpr int64_t kMaxThreads = 1024;
 /// A block keeps its indices for up to so many tiles of rows, while each
 /// multiprocessor still gets so many blocks.
 static constexpr int64_t kMaxTurns = 8, kBlocksPerSM = 8;
+/// A lane takes about so much of a run.
+static constexpr int64_t kRunPerLane = 8;
+
+/// Here each result folds a run of lookups that ends at a loaded count. A
+/// thread takes several rows, which share its indices and its count.
+static std::optional<Candidate> scheduleRuns(const KernelSummary &summary,
+                                             ArrayRef<unsigned> loads,
+                                             BitSet rowAxes, int64_t bytes,
+                                             int64_t threads) {
+  const KernelGraph &graph = summary.graph;
+  auto findDim = [&](BitSet axes) -> unsigned {
+    auto has = [&](const DimSummary &dim) { return toSet(dim.axes) == axes; };
+    return llvm::find_if(summary.dims, has) - summary.dims.begin();
+  };
+  unsigned rows = findDim(rowAxes), run = findDim(summary.limited),
+           results = findDim(graph.getAllAxes() & ~rowAxes & ~summary.limited);
+  if (std::max({rows, run, results}) == summary.dims.size() ||
+      !summary.dims[rows].isParallel() || !summary.dims[results].isParallel())
+    return std::nullopt;
+  int64_t length = estimate(findRowLookup(graph, graph[loads[0]])->length),
+          count = summary.dims[results].extent, mean = length / count;
+  Tiling tiling(summary);
+  if (!summary.dims[run].isSequential)
+    tiling[run].threads = std::clamp<int64_t>(
+        llvm::bit_floor<uint64_t>(mean / kRunPerLane), 1, 32);
+  tiling[run].unroll = mean < kRunPerLane / 2 ? 1 : 2;
+  tiling[results].threads =
+      std::min(threads / tiling[run].threads, roundUpToPowerOfTwo(count));
+  tiling[rows].threads = threads / tiling.getNumThreads();
+  auto hold = [&](Tiling tiled, int64_t room) {
+    while (2 * tiled[rows].getTile() * bytes <= room &&
+           tiled[rows].unroll < kMaxLookups)
+      tiled[rows].unroll *= 2;
+    int64_t tiles = tiled.countTiles(results),
+            most = kMaxLookups / tiled[rows].unroll;
+    tiled[results].unroll =
+        llvm::divideCeilSigned(tiles, llvm::divideCeilSigned(tiles, most));
+    Candidate candidate{graph, tiled.getSchedule(), {}};
+    candidate.schedule.layouts[0] =
+        tiled.getLayout(tiled[run].threads > 1 ? run : results);
+    return candidate;
+  };
+  Candidate candidate = hold(tiling, 2 * kBytesPerThread * threads);
+  // Runs that are bounded below the row are pieces of it, and may all be empty.
+  if (summary.dims[run].extent < length)
+    return candidate;
+  Placement placement(graph, candidate.schedule);
+  for (unsigned id : loads) {
+    // With no slab, the rows of all resident blocks must fit the cache.
+    if (!placement.getSlab(graph[id]))
+      return hold(tiling, kBytesPerThread * threads);
+    candidate.graph.edit(id).slab = true;
+  }
+  return candidate;
+}
 
 std::optional<Candidate> fusion::scheduleLookups(const KernelSummary &merged,
                                                  const Target &target) {
@@ -35,6 +90,10 @@ std::optional<Candidate> fusion::scheduleLookups(const KernelSummary &merged,
   if (!rowAxes || bytes > target.sharedBytes)
     return std::nullopt;
   KernelSummary summary(graph, /*isByRows=*/true);
+  int64_t threads = std::clamp(roundUpToPowerOfTwo(bytes / kBytesPerThread),
+                               kThreads, kMaxThreads);
+  if (summary.limited)
+    return scheduleRuns(summary, loads, rowAxes, bytes, threads);
   unsigned inner = summary.inner;
   if (toSet(summary.dims[inner].axes) & (rowAxes | ~indexAxes) ||
       llvm::any_of(summary.dims, std::mem_fn(&DimSummary::isSequential)))
@@ -45,8 +104,6 @@ std::optional<Candidate> fusion::scheduleLookups(const KernelSummary &merged,
   tiling.vectorize();
   if (tiling[inner].peel > 1)
     tiling[inner] = {};
-  int64_t threads = std::clamp(roundUpToPowerOfTwo(bytes / kBytesPerThread),
-                               kThreads, kMaxThreads);
   tiling[inner].threads = std::min(
       threads, roundUpToPowerOfTwo(llvm::divideCeilSigned(
                    summary.dims[inner].extent,

@@ -55,6 +55,9 @@ Tiling fusion::scheduleRagged(const KernelSummary &summary,
         kThreads / 2);
     unrollParallel(tiling, summary.inner,
                    columns.vector > 2 ? wanted / 2 : wanted, target);
+    // Single elements must share the work on their item, whatever the guess.
+    if (!inner.isBounded && columns.vector == 1)
+      columns.unroll = wanted;
   }
   rows.unroll = getUnroll(summary, tiling);
 

@@ -172,8 +172,9 @@ void Ranking::offerAll(const KernelSummary &summary) {
   SmallVector<Tiling> tilings;
   const DimSummary &inner = summary.dims[summary.inner];
   std::optional<unsigned> sorted = findSorted(summary);
-  if (!sorted && !summary.limited && !isInvariant(summary.graph))
-    offer(summary, scheduleLookups(summary, target));
+  if (!sorted && !isInvariant(summary.graph) &&
+      offer(summary, scheduleLookups(summary, target)) && summary.limited)
+    return;
   if (sorted) {
     tilings = scheduleSort(summary, *sorted, target);
   } else if (summary.limited) {

@@ -209,10 +209,11 @@ Value RunSummer::sum(Value terms, Value starts, Value lengths, Expr most,
   return b.define(sum.getResult(0), sums);
 }
 
-/// Sums each target's run. Most are short, so a thread takes all of one.
+/// Sums each target's run. Most are short, so a thread takes all of one, unless
+/// its items lie side by side.
 Value RunSummer::sumEach(Value terms, Value lengths) {
   return sum(terms, offsets, lengths, count,
-             /*isSerial=*/true);
+             /*isSerial=*/isOrdered || !list.areItemsInnermost());
 }
 
 /// A target that is out of range has no long run.
@@ -281,6 +282,9 @@ Expr RunSummer::countSlots(int64_t cut) {
        items =
            b.divide(count, std::max(3 * cut, ScatterList::kShortList)).second,
        cuts = max(items - 1, b.getSize(0)).floorDiv(cut);
+  // A block has few of such rows, however many there are.
+  if (list.areItemsInnermost())
+    return cuts;
   // A guess at the row will do if the list is not long.
   if (count.getRange().hi <= ScatterList::kFewItems &&
       estimate(row) >= kWideRow)
@@ -294,9 +298,12 @@ Value RunSummer::sumInAnyOrder(Value terms) {
     return b.convert<arith::TruncFOp>(
         b.apply<arith::AddFOp>(old, list.unlist(sums)), element);
   };
+  // Where items lie side by side, long runs cost a second pass over the rows.
   int64_t elements = list.multiply(list.updates).getRange().lo,
-          cut =
-              std::clamp(elements / kElementsPerItem, kLongRun, kMaxSorted / 4);
+          cut = std::clamp(list.areItemsInnermost()
+                               ? 3 * estimate(count) / estimate(size)
+                               : elements / kElementsPerItem,
+                           kLongRun, kMaxSorted / 4);
   Expr numSlots = countSlots(cut);
   if (numSlots == 0)
     return addToDest(sumEach(terms, {}));

@@ -143,8 +143,24 @@ bool Inverter::repaysSort(int64_t length) {
   return items * perItem + (isNarrow ? 8 * twin : 0) >= sort;
 }
 
+/// Whether no view comes between `x` and the tensors that it is computed from,
+/// as far as a few steps show.
+static bool readsWholeRows(Value x, unsigned steps = 8) {
+  Operation *op = x.getDefiningOp();
+  if (isa_and_present<SliceOp, PadOp, GatherOp, PermuteOp, FlipOp>(op))
+    return false;
+  return !op || steps == 0 || !op->hasTrait<OpTrait::Elementwise>() ||
+         llvm::all_of(op->getOperands(), [&](Value operand) {
+           return readsWholeRows(operand, steps - 1);
+         });
+}
+
 Value Inverter::addInAnyOrder() {
   if (areItemsInnermost()) {
+    // Whole rows are looked up in shared memory, and short ones in the cache.
+    if (count.getRange().hi <=
+        (readsWholeRows(op.getUpdates()) ? kFewItems : kShortList))
+      return sumRuns(*this, count);
     // Narrowing would saturate an infinity that no update touches.
     return estimate(multiply(updates)) >= estimate(multiply(dest)) &&
                    !isa<Float8E5M2Type>(op.getType().getElementType())

@@ -71,6 +71,18 @@ bool kir::variesOverCluster(ValueRange values) {
   return false;
 }
 
+/// Whether `op` reads shared memory that was filled before `loop`, and that a
+/// barrier has published.
+static bool readsPublished(Operation *op, scf::ForOp loop) {
+  auto load = dyn_cast<TileLoadOp>(op);
+  return load && isShared(load.getBuffer()) &&
+         llvm::all_of(load.getBuffer().getUsers(), [&](Operation *user) {
+           return isa<TileLoadOp>(user) ||
+                  (!loop->isAncestor(user) &&
+                   isa_and_present<BarrierOp>(user->getNextNode()));
+         });
+}
+
 Operation *kir::findMeeting(scf::ForOp loop, ValueRange counts) {
   bool threadsDiffer = llvm::any_of(counts.getTypes(), variesOverThreads);
   auto meets = llvm::any_of(counts.getTypes(), variesWithinWarpgroups)
@@ -79,7 +91,7 @@ Operation *kir::findMeeting(scf::ForOp loop, ValueRange counts) {
   Operation *found = nullptr;
   loop.walk([&](Operation *op) {
     auto reduce = dyn_cast<ReduceOp>(op);
-    if ((threadsDiffer && meets(op)) ||
+    if ((threadsDiffer && meets(op) && !readsPublished(op, loop)) ||
         (reduce && reduce.getCluster() && variesOverCluster(counts)))
       found = op;
     return WalkResult(failure(found));
