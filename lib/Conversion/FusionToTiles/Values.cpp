@@ -3,6 +3,7 @@
 #include "Conversion/FusionToTiles/TileWriter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using namespace mlir::fusion;
@@ -122,6 +123,22 @@ Tiles TileWriter::bringHome(unsigned id, Tiles tiles, Value shift) {
   return tiles;
 }
 
+/// Whether `node` chooses zero only where the load that it would otherwise
+/// choose gives zero too.
+static bool repeatsMask(const KernelGraph &graph, const Node &node) {
+  if (!node.is<arith::SelectOp>())
+    return false;
+  const Node &mask = graph[node.operands[0].node],
+             *load = &graph[node.operands[1].node];
+  while (load->is<arith::ExtFOp>())
+    load = &graph[load->operands[0].node];
+  TypedAttr other = graph[node.operands[2].node].getConstant();
+  return mask.kind == Node::Within && load->kind == Node::Load && other &&
+         other == Builder(other.getContext()).getZeroAttr(other.getType()) &&
+         llvm::set_is_subset(mask.conditions, DenseSet<Expr>(llvm::from_range,
+                                                             load->conditions));
+}
+
 Tiles TileWriter::evaluate(unsigned id) {
   const Node &node = graph[id];
   unsigned depth = getDepth(id), layout = node.layout;
@@ -136,6 +153,8 @@ Tiles TileWriter::evaluate(unsigned id) {
   Type tile = getType(node.types[0], facts[id].factors, layout);
   auto operands = llvm::map_to_vector(
       node.operands, [&](Ref ref) { return get(ref, layout, tile, depth); });
+  if (repeatsMask(graph, node))
+    return bringHome(id, {operands[1]});
   ImplicitLocOpBuilder builder = at(depth, node.loc);
   Value result;
   switch (node.kind) {

@@ -52,9 +52,23 @@ static Scalar extendFp8(Scalar x) {
   if (isa<Float8E5M2Type>(x.getType()))
     return (bits << 8).to<arith::BitcastOp>(f16);
   if (builder.hasFp8Casts) {
+    // Neighbours in a vector share the instruction.
+    unsigned half = 0;
+    auto cast = Value(x).getDefiningOp<arith::BitcastOp>();
+    if (auto all =
+            cast ? cast.getIn().getDefiningOp<vector::ToElementsOp>() : nullptr;
+        all && all.getNumResults() % 2 == 0) {
+      unsigned number = llvm::cast<OpResult>(cast.getIn()).getResultNumber();
+      Value pairs = vector::BitCastOp::create(
+          builder, VectorType::get(all.getNumResults() / 2, bits.getType()),
+          all.getSource());
+      bits =
+          builder.wrap(vector::ExtractOp::create(builder, pairs, number / 2));
+      half = number % 2;
+    }
     Scalar pair = builder.callIntrinsic("llvm.nvvm.e4m3x2.to.f16x2.rn",
                                         VectorType::get(2, f16), bits);
-    return builder.emit<LLVM::ExtractElementOp>(pair, bits.like(0));
+    return builder.emit<LLVM::ExtractElementOp>(pair, bits.like(half));
   }
   // With its fields in f16's places, the value is only off by the two biases.
   Scalar magnitude = bits & 0x7F;
@@ -85,14 +99,47 @@ static Scalar roundToFp8InSoftware(Scalar x, FloatType type) {
   return select(x.isNaN(), 0x7F, select(isSubnormal, subnormal, normal) | sign);
 }
 
+/// Returns, in an i16, what two f32 saturate and round to.
+static Scalar roundPairToFp8(Scalar low, Scalar high, Type type) {
+  FormulaBuilder &builder = low.getEmitter();
+  return builder.callIntrinsic(isa<Float8E5M2Type>(type)
+                                   ? "llvm.nvvm.ff.to.e5m2x2.rn"
+                                   : "llvm.nvvm.ff.to.e4m3x2.rn",
+                               builder.getI16Type(), {high, low});
+}
+
+void narrowFp8InPairs(FormulaBuilder &builder, vector::FromElementsOp op) {
+  SmallVector<arith::TruncFOp> casts;
+  for (Value element : op.getElements()) {
+    auto bits = element.getDefiningOp<arith::BitcastOp>();
+    auto cast = bits ? bits.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+    if (!cast || !isFp8(cast.getType()) || !cast.getIn().getType().isF32() ||
+        cast.getRoundingmode() ||
+        (!casts.empty() && cast.getType() != casts[0].getType()))
+      return;
+    casts.push_back(cast);
+  }
+  if (!builder.hasFp8Casts || casts.size() % 2 != 0)
+    return;
+  builder.setInsertionPoint(op);
+  SmallVector<Value> pairs;
+  for (size_t low = 0; low < casts.size(); low += 2)
+    pairs.push_back(roundPairToFp8(builder.wrap(casts[low].getIn()),
+                                   builder.wrap(casts[low + 1].getIn()),
+                                   casts[low].getType()));
+  op.replaceAllUsesWith(
+      vector::BitCastOp::create(
+          builder, op.getType(),
+          vector::FromElementsOp::create(
+              builder, VectorType::get(std::ssize(pairs), builder.getI16Type()),
+              pairs))
+          .getResult());
+}
+
 static Scalar narrowToFp8(Scalar x, FloatType type) {
   FormulaBuilder &builder = x.getEmitter();
-  StringRef intrinsic = isa<Float8E5M2Type>(type) ? "llvm.nvvm.ff.to.e5m2x2.rn"
-                                                  : "llvm.nvvm.ff.to.e4m3x2.rn";
-  Scalar bits = builder.hasFp8Casts
-                    ? builder.callIntrinsic(intrinsic, builder.getI16Type(),
-                                            {x.like(0), x})
-                    : roundToFp8InSoftware(x, type);
+  Scalar bits = builder.hasFp8Casts ? roundPairToFp8(x, x.like(0), type)
+                                    : roundToFp8InSoftware(x, type);
   return bits.to<arith::TruncIOp>(builder.getI8Type())
       .to<arith::BitcastOp>(type);
 }

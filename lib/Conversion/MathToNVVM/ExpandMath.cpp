@@ -172,6 +172,8 @@ struct ExpandMathPass : fusion::impl::ExpandMathPassBase<ExpandMathPass> {
     getOperation().walk<WalkOrder::PreOrder>([&](gpu::GPUFuncOp kernel) {
       convertBitFields(kernel);
       FormulaBuilder builder(kernel, mode, target->hasFp8Casts());
+      kernel.walk(
+          [&](vector::FromElementsOp op) { narrowFp8InPairs(builder, op); });
       if (failed(expandOps(kernel, builder)))
         signalPassFailure();
       else

@@ -5,6 +5,8 @@
 
 #include "Conversion/MathToNVVM/FormulaBuilder.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 namespace mlir::fusion {
 
 // Each of these returns the replacement for `op`, or null if the op is of
@@ -40,6 +42,10 @@ Scalar erf(Scalar x);
 /// Rewrites the conversions to floats of integers that are a few bits of a
 /// word.
 void convertBitFields(Operation *kernel);
+
+/// If `op` packs values that were just narrowed to fp8, gives its users a
+/// vector that takes half the instructions.
+void narrowFp8InPairs(FormulaBuilder &builder, vector::FromElementsOp op);
 
 } // namespace mlir::fusion
 
