@@ -31,6 +31,8 @@ MUFU_PER_BYTE = 1.29
 
 #: A launch with less of the traffic, or a type with fewer of the bytes, is incidental.
 SIGNIFICANT_SHARE = 0.1
+#: The simulator's own limit on a warp's instructions.
+DEFAULT_WATCHDOG = 1_000_000_000
 #: How many workloads are disassembled together.
 BATCH_WORKLOADS = 16
 
@@ -118,12 +120,15 @@ class Run:
     tensors: Mapping[int | None, Spec]
 
 
-def simulate(workload: Workload) -> Run:
-    """Runs a sample of each launch's blocks. Large float inputs are left as zeros."""
+def simulate(workload: Workload, watchdog: int = DEFAULT_WATCHDOG) -> Run:
+    """Runs a sample of each launch's blocks. Large float inputs are left as zeros.
+
+    `watchdog` is how many instructions a warp may run.
+    """
     program = compile_program(workload, workload.arch)
-    run = _sample(workload, program, [])
-    tables = _find_tables(run) if workload.makes_tables else []
-    return _sample(workload, program, tables) if tables else run
+    # While tables are only sampled, their gaps can pass for very long runs.
+    tables = _find_tables(_sample(workload, program, [])) if workload.makes_tables else []
+    return _sample(workload, program, tables, watchdog)
 
 
 def _find_tables(run: Run) -> list[str]:
@@ -140,13 +145,15 @@ def _find_tables(run: Run) -> list[str]:
     ]
 
 
-def _sample(workload: Workload, program: bytes, whole: list[str]) -> Run:
+def _sample(
+    workload: Workload, program: bytes, whole: list[str], watchdog: int = DEFAULT_WATCHDOG
+) -> Run:
     arrays = [
         None if spec.bytes >= CACHED_BYTES and not spec.high else spec.generate(seed)
         for seed, spec in enumerate(workload.inputs)
     ]
     with simulator() as device:
-        blocks = f"blocks=spread:{workload.samples} whole={','.join(whole)}"
+        blocks = f"blocks=spread:{workload.samples} whole={','.join(whole)} watchdog={watchdog}"
         device.configure_simulator(f"checks=none {blocks} ptxas={shutil.which('ptxas')}")
         call = Call(device, device.load(program), workload, arrays)
         call.enqueue()

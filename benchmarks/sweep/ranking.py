@@ -31,11 +31,11 @@ class Estimate:
 
 def _estimate(seed: int) -> Estimate | str:
     """Returns the estimate, or the error that the program met."""
-    table.simulator().configure_simulator(f"watchdog={MOST_WARP_INSTRUCTIONS}")
     try:
-        launches = table.simulate(draw(seed).workload).launches
+        launches = table.simulate(draw(seed).workload, MOST_WARP_INSTRUCTIONS).launches
     except harness.ToolError as error:
-        return Estimate(0, 0, math.inf) if "still looping" in str(error) else str(error)
+        is_late = "still looping" in str(error) or "did not finish" in str(error)
+        return Estimate(0, 0, math.inf) if is_late else str(error)
     return Estimate(
         len(launches),
         harness.traffic({"kernels": launches}),

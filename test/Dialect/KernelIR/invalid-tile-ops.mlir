@@ -665,3 +665,12 @@ func.func @scan_along_a_negative_dimension(%x: !Own) {
   }
   return
 }
+
+// -----
+
+// await, rule 1.
+func.func @await_of_shared_memory(%words: memref<4xi64, #gpu.address_space<workgroup>>, %i: index) {
+  // expected-error @+1 {{'kernel_ir.tile.await' op the buffer must be in global memory}}
+  %r = kernel_ir.tile.await %words[%i] : memref<4xi64, #gpu.address_space<workgroup>>, i64
+  return
+}

@@ -120,3 +120,12 @@ func.func @block_combiner_yields_two_values(%v: f32, %i: i32, %on: i1) {
   }
   return
 }
+
+// -----
+
+// poll, rule 1.
+func.func @poll_of_shared_memory(%words: memref<4xi64, #gpu.address_space<workgroup>>, %i: i32) {
+  // expected-error @+1 {{'kernel_ir.poll' op the buffer must be in global memory}}
+  %r = kernel_ir.poll %words[%i : i32] : memref<4xi64, #gpu.address_space<workgroup>>
+  return
+}

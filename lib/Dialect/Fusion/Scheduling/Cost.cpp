@@ -29,6 +29,8 @@ static constexpr double kCacheBytesPerCycle = 40, kLocalBytes = 64 << 10;
 static constexpr double kSentBytesPerCycle = 15;
 /// Times that overlap imperfectly combine as this norm.
 static constexpr double kOverlap = 3;
+/// Memory moves no fewer bytes at a time.
+static constexpr double kFetchedBytes = 64;
 /// A tensor this small stays in cache, where reading it again is far cheaper.
 static constexpr double kCachedBytes = 1 << 20;
 /// One this large is gone from the cache before a merged axis comes round
@@ -109,6 +111,26 @@ static double getLookupWaste(const KernelGraph &graph,
   return share * (1 + (tiles - 1) / kCacheSpeedup);
 }
 
+/// Returns how many bytes are fetched for each one, of rows along `unit` whose
+/// neighbours in memory wait for the next turn of an outer loop. By then, the
+/// cache has dropped them.
+static double getWasteInLoops(const KernelGraph &graph,
+                              const Schedule &schedule, const Node &access,
+                              unsigned unit) {
+  Expr length = graph.getExtents()[unit];
+  auto isLoop = [](const Factor &f) { return f.binding == Binding::Serial; };
+  const Factor *loop = llvm::find_if(schedule.outer, isLoop);
+  if (llvm::count_if(schedule.outer, isLoop) < 2 ||
+      schedule.getTileSize(loop->dim) > 1 ||
+      llvm::none_of(schedule.dims[loop->dim].axes, [&](unsigned axis) {
+        return access.offset.getStride(graph.getAxis(axis)) == length;
+      }))
+    return 1;
+  return kFetchedBytes /
+         static_cast<double>(estimate(length) *
+                             getByteWidth(access.source.getType()));
+}
+
 /// Returns how many bytes are fetched for each one that is used.
 static double getWaste(const KernelSummary &summary, const Placement &placement,
                        const Node &access) {
@@ -124,6 +146,9 @@ static double getWaste(const KernelSummary &summary, const Placement &placement,
   for (auto [number, dim] : llvm::enumerate(schedule.dims)) {
     if (dim.axes.empty() || getLeadingAxes(dim, access).back() != *unit)
       continue;
+    if (double waste = getWasteInLoops(summary.graph, schedule, access, *unit);
+        waste > 1)
+      return waste;
     // Whole rows lie next to their neighbours.
     int64_t run = schedule.getTileSize(number);
     if (run >= estimate(summary.graph.getExtent(toSet(dim.axes))))

@@ -45,14 +45,12 @@ SmallVector<Schedule, 0> fusion::scheduleRelays(const KernelSummary &summary,
       kThreads * target.numSMs * (*dim == summary.inner ? 1 : 4))
     return {};
   if (Shares &row = tiling[summary.inner]; *dim != summary.inner) {
-    if (summary.dims[summary.inner].isFolded) {
-      row.threads = roundUpToPowerOfTwo(tiling.countTiles(summary.inner));
-    } else {
-      row.vector =
-          row.peel == 1 ? std::min(row.vector, kMaxColumns) : row.vector;
-      row.threads = std::min(
-          roundUpToPowerOfTwo(tiling.countTiles(summary.inner)), kColumnLanes);
-    }
+    row.vector = row.peel == 1 ? std::min(row.vector, kMaxColumns) : row.vector;
+    row.threads = roundUpToPowerOfTwo(tiling.countTiles(summary.inner));
+    if (!summary.dims[summary.inner].isFolded)
+      row.threads = std::min(row.threads, kColumnLanes);
+    if (row.threads > 2 * kColumnLanes)
+      return {};
   }
   Shares &along = tiling[*dim];
   // Each line that a thread holds has its own waits.

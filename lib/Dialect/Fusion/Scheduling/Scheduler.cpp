@@ -113,7 +113,8 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
     // A row of unknown length suits this only if variants take the short ones.
     if (Tiling tiling = schedulePointwise(byRows, target);
         !tiling.isNarrow() &&
-        (byRows.dims[byRows.inner].isBounded || repaysRowVariants(joined)) &&
+        (byRows.dims[byRows.inner].isBounded ||
+         (!options.isPiece && repaysRowVariants(joined))) &&
         offer(byRows, joined, tiling.getSchedule()))
       return;
   }

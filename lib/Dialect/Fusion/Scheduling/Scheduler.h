@@ -19,6 +19,8 @@ struct ScheduleOptions {
   bool maySplit = true;
   /// Whether a guard ensures that `getLongItemsMargin` is negative.
   bool hasShortItems = false;
+  /// Whether it is a piece of a kernel that was cut, and so gets no variants.
+  bool isPiece = false;
 };
 
 /// Returns the best candidate that the rules find. A kernel with one fold or

@@ -419,6 +419,7 @@ static std::optional<Sequence> scheduleCut(const KernelGraph &graph,
   Sequence pieces{{}, std::make_unique<Block>(), {}};
   Graphs graphs =
       cutsLeft > 0 ? cut(graph, whole, target, *pieces.temporaries) : Graphs();
+  options.isPiece = true;
   for (const KernelGraph &piece : graphs) {
     // Either of two may be a chain, or a scan.
     bool isChain = graphs.size() == 2 && graph.getNodes().size() <= kMaxRecut;

@@ -1,8 +1,8 @@
 //===- Sequences.h - A kernel as several, one after another ---------------===//
 //
-// Blocks never wait for one another, so a kernel that scans an axis, or needs
-// it again after a fold, has at most a cluster for each row. With few rows, it
-// is cut where its blocks would have to meet.
+// A kernel that needs an axis again after a fold has at most a cluster for each
+// row, and a scan that cannot be a relay has one block. With few rows, it is
+// cut where its blocks would have to meet.
 //
 //===----------------------------------------------------------------------===//
 

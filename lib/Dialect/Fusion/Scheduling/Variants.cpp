@@ -368,7 +368,8 @@ void VariantLister::addFewResults() {
        isLong = getExtent(folded) - longFold;
   // The general kernel may be planned for such sizes already.
   bool isGeneral = estimate(getExtent(kept)) <= few &&
-                   (!isSplit || estimate(getExtent(folded)) >= 16 * longFold);
+                   (!isSplit || (dynamic.empty() &&
+                                 estimate(getExtent(folded)) >= 16 * longFold));
   if (isGeneral || isFew.getRange().hi < 0 || isLong.getRange().hi < 0 ||
       (dynamic.empty() && findDynamic(graph, folded).empty()))
     return;

@@ -17,6 +17,8 @@ using namespace mlir::fusion;
 
 /// Reading so many elements again takes as long as a launch.
 static constexpr int64_t kElementsPerLaunch = 1 << 21;
+/// A longer row is read again in any case.
+static constexpr int64_t kMaxHeld = 1 << 18;
 /// How many ops the search for a fold looks at.
 static constexpr size_t kMaxSearched = 32;
 
@@ -63,37 +65,38 @@ static void findPieces(Value x, Shape start, SizeAnalysis &sizes,
   }
 }
 
-/// Whether `piece` is computed from a scan, or from a reduction along an axis
-/// in which it is less than the `whole`.
+/// Whether `piece` is computed from a scan, or from a reduction that a cluster
+/// could hold, along an axis in which it is less than the `whole`.
 static bool needsOwnAxes(const Piece &piece, ArrayRef<Expr> whole) {
-  SetVector<Value> found;
-  found.insert(piece.value);
-  // Beyond a broadcast, only a reduction matters.
-  DenseSet<Value> repeated;
+  BitSet cut = 0;
+  for (auto [axis, size] : llvm::enumerate(piece.shape))
+    cut |= size != whole[axis] ? bit(axis) : 0;
+  auto repeatsAlongCut = [&](BroadcastOp broadcast) {
+    BitSet added = bit(whole.size()) - 1;
+    for (auto [size, axis] :
+         llvm::zip(getStaticShape(broadcast.getSource()), broadcast.getDims()))
+      added &= size != 1 ? ~bit(axis) : ~BitSet{0};
+    auto sizes = llvm::map_to_vector(
+        getMembers(added), [&](unsigned axis) { return piece.shape[axis]; });
+    return added & cut &&
+           estimate(whole[0].getContext().getProduct(sizes)) <= kMaxHeld;
+  };
+  // The flag says that such a broadcast lies on the way.
+  SetVector<std::pair<Value, unsigned>> found;
+  found.insert({piece.value, false});
   for (size_t next = 0; next < std::min(found.size(), kMaxSearched); ++next) {
-    Operation *op = found[next].getDefiningOp();
-    bool isRepeated = repeated.contains(found[next]);
+    auto [value, isRepeated] = found[next];
+    Operation *op = value.getDefiningOp();
+    auto scan = dyn_cast_if_present<ScanOp>(op);
     if (isRepeated ? isa_and_present<ReduceOp>(op)
-                   : isa_and_present<ScanOp>(op))
+                   : scan && cut & bit(scan.getDim()))
       return true;
-    if (auto broadcast = dyn_cast_if_present<BroadcastOp>(op);
-        broadcast && !isRepeated) {
-      ArrayRef<int64_t> own = getStaticShape(broadcast.getSource());
-      BitSet kept = 0, cut = 0;
-      for (auto [size, axis] : llvm::zip(own, broadcast.getDims()))
-        kept |= size != 1 ? bit(axis) : 0;
-      for (auto [axis, size] : llvm::enumerate(piece.shape))
-        cut |= size != whole[axis] ? bit(axis) : 0;
-      isRepeated = cut & ~kept;
-      if (!isRepeated)
-        continue;
-    }
-    if (!op || !(op->hasTrait<OpTrait::Elementwise>() ||
-                 (isRepeated && isa<BroadcastOp, ReshapeOp>(op))))
-      continue;
-    found.insert_range(op->getOperands());
-    if (isRepeated)
-      repeated.insert_range(op->getOperands());
+    auto broadcast = dyn_cast_if_present<BroadcastOp>(op);
+    isRepeated = isRepeated || (broadcast && repeatsAlongCut(broadcast));
+    if (op && (op->hasTrait<OpTrait::Elementwise>() ||
+               (isRepeated && isa<BroadcastOp, ReshapeOp>(op))))
+      for (Value operand : op->getOperands())
+        found.insert({operand, isRepeated});
   }
   return false;
 }

@@ -63,7 +63,7 @@ def FitClustersPass : Fusion_Pass<"fusion-fit-clusters"> {
 def SplitFoldsPass : Fusion_Pass<"fusion-split-folds"> {
   let summary = "Finishes folds that span the grid in a second kernel";
   let description = [{
-    Blocks never wait for one another. Each stores a partial result, and a second
+    A reduction's blocks never wait. Each stores a partial result, and a second
     kernel folds those in a fixed order and does whatever needed the result. If
     one block can do that, the kernel is marked `tail`, and the last block of the
     first to finish runs it.

@@ -252,6 +252,8 @@ def KernelIR_TileAwaitOp : KernelIR_TileOp<"await",
   let description = [{
     Other blocks write them by atomic stores, and must have started already. The
     result is zero where the mask is false.
+
+    1. The buffer is in global memory.
   }];
   let arguments = (ins Arg<MemRefOf<[I64]>, "", [MemRead, MemWrite]>:$buffer,
       KernelIR_Indices:$offsets, Optional<KernelIR_Mask>:$mask);

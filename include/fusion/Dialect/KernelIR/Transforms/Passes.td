@@ -61,7 +61,9 @@ def DistributePass : Pass<"kernel-ir-distribute", "::mlir::ModuleOp"> {
   let summary = "Replaces each tile op by one thread's share of it";
   let description = [{
     Elements that turn out to be consecutive and aligned move as vectors. Whatever
-    depends on sizes alone is computed by the host, and becomes a parameter.
+    depends on sizes alone is computed by the host, and becomes a parameter. A
+    kernel that spends much on indices of 64 bits gets a twin in 32, which the plan
+    launches where the sizes allow.
   }];
   let options = [
     Option<"arch", "arch", "std::string", [{"sm_90"}], "The GPU architecture">
