@@ -133,6 +133,10 @@ bool Inverter::repaysSort(int64_t length) {
   auto items = static_cast<double>(estimate(count)),
        width = static_cast<double>(length),
        twin = width * static_cast<double>(estimate(multiply(table)));
+  // Narrow floats have ways of their own that take far fewer launches than the
+  // sort of a long list, and its sums in pieces.
+  if (isNarrow && count.getRange().lo > kFewItems && length < kTrustedRow)
+    return false;
   // Outside the cache, an atomic reads and writes its f32.
   double perItem = width * (twin > kCachedElements ? 8 : isNarrow ? 4 : 1);
   if (!isBounded(count) && perItem < 2 * kSortedItemBytes)

@@ -23,6 +23,8 @@ using namespace mlir::fusion::kir;
 /// A kernel gets a narrow twin if that saves a thread so many operations on 64
 /// bits, in all and for each byte that it moves.
 static constexpr double kMinSaved = 24, kMinSavedPerByte = 0.6;
+/// The twin of a kernel with more ops would take too long to compile.
+static constexpr int64_t kMaxTwinOps = 2000;
 /// A loop is taken to have so many turns, and a branch to be taken so seldom.
 static constexpr double kTurns = 8;
 
@@ -51,9 +53,12 @@ private:
 /// What a thread does, with `kTurns`.
 struct Effort {
   double wideOps = 0, bytes = 0;
+  /// Each op counts once here.
+  int64_t numOps = 0;
 
   bool repays(double saved) const {
-    return saved >= std::max(kMinSaved, kMinSavedPerByte * bytes);
+    return numOps <= kMaxTwinOps &&
+           saved >= std::max(kMinSaved, kMinSavedPerByte * bytes);
   }
 };
 } // namespace
@@ -113,6 +118,7 @@ LogicalResult Distribution::finish() {
 
 static void addEffort(Block &block, double times, Effort &effort) {
   for (Operation &op : block) {
+    ++effort.numOps;
     auto addAccess = [&](Value buffer, Value data) {
       if (isa<BlockArgument>(buffer))
         effort.bytes +=

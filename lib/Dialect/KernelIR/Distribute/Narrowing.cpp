@@ -11,6 +11,9 @@ using namespace mlir::fusion::kir;
 /// A range this small is as good a bound as any size.
 static constexpr int64_t kSmallRange = 1 << 12;
 
+/// No size or stride of a tensor is larger.
+static constexpr int64_t kMaxSize = int64_t{1} << 44;
+
 namespace {
 /// An expression lies from -`below` to `above`. Both are sums of products of
 /// sizes, in which nothing is negative.
@@ -33,6 +36,13 @@ static std::optional<Reach> findReach(Expr expr, ArrayRef<Expr> conditions);
 /// Returns the most that the magnitude of `atom` can be, or null.
 static Expr findMost(const Atom &atom, ArrayRef<Expr> conditions) {
   ExprContext &context = atom.expr.getContext();
+  // Unlike a tensor's sizes, any number may be passed, and its bound could
+  // wrap.
+  if (atom.expr.isUniform() &&
+      llvm::any_of(atom.expr.getVariables(), [](const Atom *size) {
+        return size->range.lo < -kMaxSize || size->range.hi > kMaxSize;
+      }))
+    return {};
   if (atom.expr.isUniform())
     return atom.range.lo >= 0 ? atom.expr
                               : context.getAtom(Atom::Max, 0, atom.expr,
