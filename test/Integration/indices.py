@@ -65,15 +65,15 @@ class Indices(unittest.TestCase):
             func.func @f(%x: !t, %low: index, %high: index) -> !t {
               %zero = arith.constant 0 : i16
               %once = fusion.pad %x, %zero low [%low, 0, 0] high [%high, 0, 1] : !t to !t
-              %twice = fusion.pad %once, %zero low [%low, 0, 0] high [%high, 0, 1] : !t to !t
-              %y = fusion.permute %twice dims [2, 0, 1] : !t to !t
+              %twice = fusion.pad %once, %zero low [%low, 0, 0] high [%high, 0, 0] : !t to !t
+              %y = fusion.permute %twice dims [1, 0, 2] : !t to !t
               return %y : !t
             }"""
-        x = harness.random((5, 67, 131), np.int16) + 1
+        x = harness.random((5, 64, 128), np.int16) + 1
         for amount in 2**32, 2**62:
             inputs = [x, np.int64(amount), np.int64(-amount)]
             (found,) = harness.run(program, inputs, [np.int16], ()).outputs
-            np.testing.assert_array_equal(found, np.zeros((133, 5, 67), np.int16))
+            np.testing.assert_array_equal(found, np.zeros((64, 5, 129), np.int16))
 
     def test_a_tensor_past_31_bits_does_not(self):
         def turn(_, x):

@@ -15,6 +15,8 @@ static constexpr int64_t kTypicalSize = 4096, kUsefulBound = 1 << 19;
 static constexpr int64_t kTypicalItems = 32;
 /// So many columns of an item keep a block busy.
 static constexpr int64_t kWideItem = 1024;
+/// A piece is thin if another is so many times as large.
+static constexpr int64_t kThinPiece = 32;
 static constexpr int64_t kMaxUnrolledExtent = 4, kMaxUnrolledPoints = 8;
 
 static int64_t guessAtom(const Atom &atom) {
@@ -127,13 +129,15 @@ void KernelSummary::findLargeAccesses() {
              return llvm::is_contained(graph[fold].over, *unit);
            });
   };
+  auto countStored = [&](const Node &node) {
+    return estimate(
+        graph.getContext().getProduct(graph.getSizes().getShape(node.source)));
+  };
   auto getRank = [&](unsigned id) {
     const Node &node = graph[id];
     return std::tuple(leadsInvariantly(node), countElements(node),
                       getUnitAxis(node).has_value(), node.kind == Node::Store,
-                      getByteWidth(node.source.getType()),
-                      estimate(graph.getContext().getProduct(
-                          graph.getSizes().getShape(node.source))),
+                      getByteWidth(node.source.getType()), countStored(node),
                       -static_cast<int>(id));
   };
   DenseMap<unsigned, decltype(getRank(0))> ranks;
@@ -150,6 +154,17 @@ void KernelSummary::findLargeAccesses() {
   double most = countElements(graph[largeAccesses.front()]);
   llvm::erase_if(largeAccesses, [&](unsigned id) {
     return countElements(graph[id]) * 4 < most;
+  });
+  // A thin piece of a concatenation is masked off nearly everywhere.
+  int64_t thickest = 0;
+  for (unsigned id : largeAccesses)
+    if (graph[id].kind == Node::Load && graph[id].getInputs().empty())
+      thickest = std::max(thickest, countStored(graph[id]));
+  llvm::erase_if(largeAccesses, [&](unsigned id) {
+    const Node &load = graph[id];
+    return load.kind == Node::Load && !load.conditions.empty() &&
+           load.getInputs().empty() && !graph.getSizes().isBatchInvariant() &&
+           countStored(load) < thickest / kThinPiece;
   });
 }
 

@@ -206,10 +206,13 @@ VariantLister::VariantLister(const KernelGraph &graph)
   for (const DimSummary &dim : summary.dims)
     if (!dim.isUnrolled)
       (dim.isFolded ? folded : kept).append(dim.axes);
+  auto hasAllAxes = [&](unsigned id) {
+    return isSubset(toSet(folded) | toSet(kept), graph[id].axes);
+  };
   isPlain = !folded.empty() && graph.getNodes().size() <= kLargeKernel &&
             !summary.limited && !graph.getSizes().isBatchInvariant() &&
             !findSorted(summary) && !summary.largeAccesses.empty() &&
-            graph[summary.largeAccesses[0]].axes == graph.getAllAxes() &&
+            hasAllAxes(summary.largeAccesses[0]) &&
             llvm::none_of(summary.dims, std::mem_fn(&DimSummary::isSequential));
 }
 

@@ -160,7 +160,18 @@ void SizeInference::define(Value result, const Shape &shape) {
 
 /// A batch of fixed rows is planned for as if it had this many elements. Too
 /// high a guess costs a launch or two, and too low a one most of the GPU.
-static constexpr int64_t kBatchElements = 1 << 25, kMinBatch = 4096;
+static constexpr int64_t kBatchElements = 1 << 25;
+/// It has at least so many rows, unless that makes more elements than the
+/// second. There are never fewer than the third.
+static constexpr int64_t kUsualBatch = 4096, kHugeElements = 1 << 28,
+                         kMinBatch = 16;
+
+/// `most` is how many rows a tensor has room for.
+static int64_t guessBatch(int64_t most) {
+  return std::max(most / (kMaxElements / kBatchElements),
+                  std::clamp(most / (kMaxElements / kHugeElements), kMinBatch,
+                             kUsualBatch));
+}
 
 void SizeInference::visitArgument(BlockArgument argument) {
   if (argument.getType().isIndex())
@@ -185,9 +196,7 @@ void SizeInference::visitArgument(BlockArgument argument) {
                                 {kind, argument, static_cast<unsigned>(dim)},
                                 {0, kind == Source::Dim ? most : kMaxElements},
                                 kind == Source::Dim && isBatch
-                                    ? constant(std::max(most / (kMaxElements /
-                                                                kBatchElements),
-                                                        kMinBatch))
+                                    ? constant(guessBatch(most))
                                     : Expr()));
     return exprs;
   };
