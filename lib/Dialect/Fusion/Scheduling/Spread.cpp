@@ -18,7 +18,7 @@ static constexpr int64_t kMaxRowsPerPart = 1024;
 static constexpr int64_t kMaxIdleColumns = 512;
 
 /// A shorter fold has few parts, however they are counted.
-static constexpr int64_t kMinOpenEnded = 1 << 16;
+static constexpr int64_t kMinOpenEnded = 1 << 14;
 
 /// Returns how much of the folded `dim` makes a part worth its partial results.
 static int64_t countRowsPerPart(const KernelSummary &summary, unsigned dim) {
