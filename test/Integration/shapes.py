@@ -144,16 +144,19 @@ class Scans(unittest.TestCase):
         (kernel,) = run(program, x, outputs=[np.cumsum(x, 1, np.int32)])
         self.assertLess(kernel["warp_instructions"]["total"], x.size)
 
-    def test_a_scan_of_a_scan_is_cut_into_chunks_too(self):
-        program = """
-            func.func @f(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
-              %y = fusion.scan add %x dim 0 : tensor<?x?xi32>
-              %z = fusion.scan add %y dim 0 : tensor<?x?xi32>
-              return %z : tensor<?x?xi32>
-            }"""
-        x = small_integers(9001, 5)
-        kernels = run(program, x, outputs=[x.cumsum(0).cumsum(0).astype(np.int32)])
-        self.assertEqual(len(kernels), 6)
+    def test_a_scan_of_a_scan_is_relayed_or_else_cut_into_chunks_too(self):
+        for element, dtype, launches in ("i32", np.int32, 1), ("i64", np.int64, 6):
+            program = f"""
+                !t = tensor<?x?x{element}>
+                func.func @f(%x: !t) -> !t {{
+                  %y = fusion.scan add %x dim 0 : !t
+                  %z = fusion.scan add %y dim 0 : !t
+                  return %z : !t
+                }}"""
+            x = small_integers(9001, 5).astype(dtype)
+            kernels = run(program, x, outputs=[x.cumsum(0).cumsum(0).astype(dtype)])
+            self.assertEqual(len(kernels), launches)
+            self.assertGreater(blocks(kernels)[-1], 16)
 
     def test_a_padded_scan_is_not_stored(self):
         program = """

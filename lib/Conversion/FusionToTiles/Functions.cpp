@@ -144,6 +144,9 @@ static Expr countLaunched(const KernelGraph &graph,
   for (const Node &node : graph.getNodes())
     if (node.isSink() || node.kind == Node::Search)
       axes &= node.isSink() ? node.axes : 0;
+  for (const Factor &factor : placement.getSchedule().outer)
+    if (factor.binding == Binding::Grid && factor.size == Factor::kRest)
+      axes &= ~placement.getAxes(bit(factor.dim));
   for (unsigned axis : getMembers(axes))
     if (Expr extent = graph.getExtents()[axis]; extent.getRange().lo < 1)
       blocks = blocks * min(extent, graph.getContext().getConstant(1));

@@ -108,8 +108,11 @@ static bool isWindowed(Operation *op, SizeAnalysis &sizes) {
   if (shared.hasOneUse() && isa<arith::ExtFOp>(*shared.user_begin()))
     shared = shared.user_begin()->getResult(0);
   double taken = 0;
+  // Slices that start alike are computed at the same index, and so only once.
+  DenseSet<Attribute> starts;
   for (Operation *user : shared.getUsers())
-    if (auto window = dyn_cast<SliceOp>(user))
+    if (auto window = dyn_cast<SliceOp>(user);
+        window && starts.insert(window.getStaticOffsetsAttr()).second)
       taken += estimateBytes(window, sizes);
   return taken > kMinOverlap * estimateBytes(shared, sizes);
 }
