@@ -144,8 +144,8 @@ class Scans(unittest.TestCase):
         (kernel,) = run(program, x, outputs=[np.cumsum(x, 1, np.int32)])
         self.assertLess(kernel["warp_instructions"]["total"], x.size)
 
-    def test_a_scan_of_a_scan_is_relayed_or_else_cut_into_chunks_too(self):
-        for element, dtype, launches in ("i32", np.int32, 1), ("i64", np.int64, 6):
+    def test_a_scan_of_a_scan_is_relayed_in_one_kernel_or_two(self):
+        for element, dtype, launches in ("i32", np.int32, 1), ("i64", np.int64, 2):
             program = f"""
                 !t = tensor<?x?x{element}>
                 func.func @f(%x: !t) -> !t {{
