@@ -40,6 +40,7 @@ private:
   void offerKept(const KernelSummary &summary, const KernelGraph &graph,
                  const Schedule &schedule);
   void offerPointwise(const KernelSummary &summary);
+  void offerNarrower(const KernelSummary &summary, Tiling tiling);
   void offerFoldless(const KernelSummary &summary);
   bool isStrained() const;
   void offerRefinements(const KernelSummary &summary);
@@ -103,6 +104,33 @@ void Ranking::offerKept(const KernelSummary &summary, const KernelGraph &graph,
   offer(summary, kept, schedule);
 }
 
+/// Whether an access among `ids`, along the inner dimension is no vector, so
+/// that each lane's run keeps it from sharing lines with its neighbours.
+static bool spreadsLanes(const KernelSummary &summary, const Schedule &schedule,
+                         ArrayRef<unsigned> ids) {
+  Placement placement(summary.graph, schedule);
+  BitSet inner = toSet(summary.dims[summary.inner].axes);
+  return llvm::any_of(ids, [&](unsigned id) {
+    const Node &node = summary.graph[id];
+    return node.isAccess() && node.axes & inner &&
+           !findRowLookup(summary.graph, node) &&
+           describeRequest(summary, placement, node).waste > 2;
+  });
+}
+
+/// Offers `tiling` with the same tile in narrower vectors, if that may help.
+void Ranking::offerNarrower(const KernelSummary &summary, Tiling tiling) {
+  if (!isStrained() || !spreadsLanes(summary, tiling.getSchedule(),
+                                     llvm::to_vector(llvm::seq<unsigned>(
+                                         summary.graph.getNodes().size()))))
+    return;
+  for (Shares &row = tiling[summary.inner]; row.vector % 2 == 0;) {
+    row.vector /= 2;
+    row.unroll *= 2;
+    offer(summary, summary.graph, tiling.getSchedule());
+  }
+}
+
 /// Rows that start at different phases in different tensors can have wide
 /// accesses only one by one.
 void Ranking::offerPointwise(const KernelSummary &summary) {
@@ -111,21 +139,18 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
     KernelGraph joined = joinNeighbours(summary.graph);
     KernelSummary byRows(joined, /*isByRows=*/true);
     // A row of unknown length suits this only if variants take the short ones.
+    const DimSummary &row = byRows.dims[byRows.inner];
+    bool mayBeShort = row.extent < kMinPeeledRow &&
+                      !joined.getExtent(toSet(row.axes)).asConstant();
     if (Tiling tiling = schedulePointwise(byRows, target);
-        !tiling.isNarrow() &&
-        (byRows.dims[byRows.inner].isBounded ||
-         (!options.isPiece && repaysRowVariants(joined))) &&
+        !tiling.isNarrow() && !mayBeShort &&
+        (row.isBounded || (!options.isPiece && repaysRowVariants(joined))) &&
         offer(byRows, joined, tiling.getSchedule()))
       return;
   }
   Schedule schedule = merged.getSchedule();
   offer(summary, summary.graph, schedule);
-  // Where loads cannot be vectors, neighbouring lanes should share their lines.
-  Placement placement(summary.graph, schedule);
-  if (llvm::any_of(summary.largeAccesses, [&](unsigned id) {
-        return !findRowLookup(summary.graph, summary.graph[id]) &&
-               describeRequest(summary, placement, summary.graph[id]).waste > 2;
-      }))
+  if (spreadsLanes(summary, schedule, summary.largeAccesses))
     for (int64_t vector = merged[summary.inner].vector / 2;
          vector > 0 && isStrained(); vector /= 2)
       offer(summary, summary.graph,
@@ -202,6 +227,8 @@ void Ranking::offerAll(const KernelSummary &summary) {
     offerKept(summary, summary.graph, schedule);
   }
   if (!tilings.empty() && !summary.limited && !isInvariant(summary.graph)) {
+    if (!sorted && inner.isFolded && !inner.isSequential)
+      offerNarrower(summary, tilings.front());
     if (std::optional<Candidate> candidate = scheduleFoldedTranspose(summary)) {
       offer(summary, candidate);
       offerKept(summary, candidate->graph, candidate->schedule);

@@ -2,6 +2,8 @@
 
 #include "Dialect/Fusion/Scheduling/Sequences.h"
 
+#include "Dialect/Fusion/Scheduling/OnePass.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -380,9 +382,10 @@ static Graphs cut(const KernelGraph &graph,
     stored |= node.isSink() ? node.axes : 0;
     phases |= node.isReduction() ? summary.phases[id] : 0;
   }
-  // Of a kernel that is all folds, the last two phases may well be one pass.
-  BitSet again = summary.revisited & looped,
-         early = stored & again ? phases : phases >> 2;
+  // Of a kernel that is all folds, the last two phases may be one pass.
+  BitSet again = summary.revisited & looped;
+  bool isJoined = !again || deriveOnePass(graph, Shifter::Thread);
+  BitSet early = stored & again ? phases : phases >> (isJoined ? 2 : 1);
   if (again)
     return cutAfterFolds(graph, block, [&](unsigned id) {
       return graph[id].isReduction() && toSet(graph[id].over) & again &&
