@@ -80,6 +80,21 @@ class Reuse(unittest.TestCase):
         for launch in launches[0], launches[-1]:
             self.assertTrue(132 <= math.prod(launch["grid"]) <= 1 << 17, launch["grid"])
 
+    def test_two_long_folds_that_one_pass_cannot_join_are_spread(self):
+        launches = sample(lambda x: (x / (x * x).sum(0, keepdims=True)).max(0), (Dynamic(1 << 28),))
+        self.assertGreaterEqual(min(math.prod(launch["grid"]) for launch in launches), 132)
+
+    def test_a_small_batch_of_huge_rows_is_spread(self):
+        launches = sample(lambda x: x.max((1, 2)), (Dynamic(16), 7168, 8, 16))
+        self.assertGreaterEqual(math.prod(launches[0]["grid"]), 132)
+
+    def test_short_dynamic_rows_get_no_warp_each(self):
+        rows = 1 << 22
+        (launch,) = sample(
+            lambda x: xp.pad(x, [(0, 0), (1, 3)]), (Dynamic(rows), Dynamic(8)), dtype="f32"
+        )
+        self.assertLess(math.prod(launch["grid"]) * math.prod(launch["block"]), 4 * rows)
+
 
 class Stores(unittest.TestCase):
     def test_short_rows_are_stored_in_whole_sectors(self):

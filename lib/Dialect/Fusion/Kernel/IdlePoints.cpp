@@ -33,6 +33,12 @@ struct Known {
 class Propagation {
 public:
   explicit Propagation(const KernelGraph &graph) : graph(graph) {
+    auto isLoaded = [](const Atom *a) { return a->kind == Atom::Data; };
+    for (const Node &node : graph.getNodes())
+      for (Expr condition : node.conditions)
+        if (node.kind == Node::Load &&
+            llvm::none_of(condition.getVariables(), isLoaded))
+          padding.insert(condition);
     for (const Node &node : graph.getNodes())
       known.push_back(visit(node));
   }
@@ -51,7 +57,15 @@ private:
     return graph.getFloat(node.operands[operand]);
   }
 
+  /// A zero that pads a tensor is no mask: times infinity, it must give NaN.
+  Conditions withoutPadding(Conditions zero) const {
+    zero.set_subtract(padding);
+    return zero;
+  }
+
   const KernelGraph &graph;
+  /// The bounds of loads, other than those that are loaded themselves.
+  Conditions padding;
   std::vector<Known> known;
 };
 } // namespace
@@ -77,7 +91,8 @@ Known Propagation::visitSelect(const Node &node) const {
   if (graph[node.operands[2].node].getConstant() ==
       BoolAttr::get(node.loc.getContext(), false))
     return {unite(get(node, 0).zero, get(node, 1).zero), {}};
-  return {choose(0, &Known::zero), choose(-INFINITY, &Known::minusInfinity)};
+  return {withoutPadding(choose(0, &Known::zero)),
+          choose(-INFINITY, &Known::minusInfinity)};
 }
 
 Known Propagation::visitProduct(const Node &node) const {
@@ -91,18 +106,8 @@ Known Propagation::visitProduct(const Node &node) const {
 Known Propagation::visit(const Node &node) const {
   if (node.kind == Node::Within)
     return {Conditions(llvm::from_range, node.conditions), {}};
-  // Only loaded bounds count, since padding times infinity must stay NaN.
   if (node.kind == Node::Load)
-    return {{llvm::from_range,
-             llvm::make_filter_range(node.conditions,
-                                     [&](Expr condition) {
-                                       return llvm::any_of(
-                                           condition.getVariables(),
-                                           [](const Atom *a) {
-                                             return a->kind == Atom::Data;
-                                           });
-                                     })},
-            {}};
+    return {withoutPadding({llvm::from_range, node.conditions}), {}};
   // In an idle turn, a maximum so far has nothing new for a fold.
   if (node.isSoFar)
     return {{}, {}, get(node, 0).minusInfinity};
