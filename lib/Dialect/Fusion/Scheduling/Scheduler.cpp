@@ -40,7 +40,6 @@ private:
   void offerKept(const KernelSummary &summary, const KernelGraph &graph,
                  const Schedule &schedule);
   void offerPointwise(const KernelSummary &summary);
-  void offerNarrower(const KernelSummary &summary, Tiling tiling);
   void offerFoldless(const KernelSummary &summary);
   bool isStrained() const;
   void offerRefinements(const KernelSummary &summary);
@@ -104,31 +103,17 @@ void Ranking::offerKept(const KernelSummary &summary, const KernelGraph &graph,
   offer(summary, kept, schedule);
 }
 
-/// Whether an access among `ids`, along the inner dimension is no vector, so
-/// that each lane's run keeps it from sharing lines with its neighbours.
-static bool spreadsLanes(const KernelSummary &summary, const Schedule &schedule,
-                         ArrayRef<unsigned> ids) {
+/// Whether a large access along the inner dimension is no vector, so that
+/// each lane's run keeps it from sharing lines with its neighbours.
+static bool spreadsLanes(const KernelSummary &summary,
+                         const Schedule &schedule) {
   Placement placement(summary.graph, schedule);
   BitSet inner = toSet(summary.dims[summary.inner].axes);
-  return llvm::any_of(ids, [&](unsigned id) {
+  return llvm::any_of(summary.largeAccesses, [&](unsigned id) {
     const Node &node = summary.graph[id];
-    return node.isAccess() && node.axes & inner &&
-           !findRowLookup(summary.graph, node) &&
+    return node.axes & inner && !findRowLookup(summary.graph, node) &&
            describeRequest(summary, placement, node).waste > 2;
   });
-}
-
-/// Offers `tiling` with the same tile in narrower vectors, if that may help.
-void Ranking::offerNarrower(const KernelSummary &summary, Tiling tiling) {
-  if (!isStrained() || !spreadsLanes(summary, tiling.getSchedule(),
-                                     llvm::to_vector(llvm::seq<unsigned>(
-                                         summary.graph.getNodes().size()))))
-    return;
-  for (Shares &row = tiling[summary.inner]; row.vector % 2 == 0;) {
-    row.vector /= 2;
-    row.unroll *= 2;
-    offer(summary, summary.graph, tiling.getSchedule());
-  }
 }
 
 /// Rows that start at different phases in different tensors can have wide
@@ -150,7 +135,7 @@ void Ranking::offerPointwise(const KernelSummary &summary) {
   }
   Schedule schedule = merged.getSchedule();
   offer(summary, summary.graph, schedule);
-  if (spreadsLanes(summary, schedule, summary.largeAccesses))
+  if (spreadsLanes(summary, schedule))
     for (int64_t vector = merged[summary.inner].vector / 2;
          vector > 0 && isStrained(); vector /= 2)
       offer(summary, summary.graph,
@@ -227,8 +212,6 @@ void Ranking::offerAll(const KernelSummary &summary) {
     offerKept(summary, summary.graph, schedule);
   }
   if (!tilings.empty() && !summary.limited && !isInvariant(summary.graph)) {
-    if (!sorted && inner.isFolded && !inner.isSequential)
-      offerNarrower(summary, tilings.front());
     if (std::optional<Candidate> candidate = scheduleFoldedTranspose(summary)) {
       offer(summary, candidate);
       offerKept(summary, candidate->graph, candidate->schedule);
