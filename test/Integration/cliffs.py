@@ -106,6 +106,16 @@ class Stores(unittest.TestCase):
         self.assertEqual(len(launches), 1)
         check(lambda x: x.transpose(2, 0, 1).cumsum(2), (3, 200, 520))
 
+    def test_a_long_scan_of_a_few_dynamic_rows_has_many_blocks(self):
+        def scan(_, x, ids):
+            return x[:, ids].cumsum(1).transpose(1, 0)
+
+        length = 615051
+        ids = Spec((length,), np.dtype("int64"), "index", length)
+        workload = Workload(scan, "", [Spec((Dynamic(14), length), DTYPES["f32"]), ids])
+        launches = table.simulate(workload, watchdog=1_000_000).launches
+        self.assertGreater(math.prod(launches[-1]["grid"]), 100)
+
     def test_a_short_softmax_between_two_long_axes(self):
         check(lambda x: softmax(x, 1).transpose(2, 1, 0), (264, 6, 520))
 

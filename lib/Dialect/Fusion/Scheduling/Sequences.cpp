@@ -16,6 +16,8 @@ using Refs = SmallVector<Ref, 1>;
 static constexpr int64_t kBlocksPerSM = 16, kMoreForColumns = 8;
 /// A block's chunk has at least so many elements, and so many for each total.
 static constexpr int64_t kMinChunk = 4096, kMinChunkRows = 64;
+/// A scan so long takes one block hundreds of launches' time.
+static constexpr int64_t kMinRiskyScan = 1 << 17;
 /// Each piece repeats the code of those before it, so only a small kernel is
 /// cut again, and only so often.
 static constexpr unsigned kMaxRecut = 96, kMaxCuts = 3;
@@ -315,6 +317,16 @@ static Graphs cutScans(const KernelGraph &graph, ArrayRef<unsigned> slow,
           })};
 }
 
+/// Whether each block loops through a scan that is known to be long, while the
+/// call may give only one. A guess at their number then risks far more than a
+/// cut can cost.
+static bool mayRunAlone(const Candidate &whole) {
+  const KernelGraph &graph = whole.graph;
+  BitSet looped = toSet(findScanned(graph)) & getLoopedAxes(whole.schedule);
+  return graph.getExtent(looped).asConstant().value_or(0) >= kMinRiskyScan &&
+         !Placement(graph, whole.schedule).getNumBlocks().asConstant();
+}
+
 /// Cuts the longest of the axes `scanned`. A dynamic length gets its chunks at
 /// the launch.
 static Graphs cutIntoChunks(const Candidate &whole, const KernelGraph &graph,
@@ -338,6 +350,7 @@ static Graphs cutIntoChunks(const Candidate &whole, const KernelGraph &graph,
   if (blocks >= 4 * target.numSMs || estimate(extent) < 4 * least)
     return {};
   ExprContext &context = graph.getContext();
+  blocks = mayRunAlone(whole) ? 1 : blocks;
   int64_t most = kBlocksPerSM * target.numSMs / blocks;
   // Many columns get more chunks, so that each can be one thread's.
   if (across > 1)
@@ -439,7 +452,7 @@ static std::optional<Sequence> scheduleCut(const KernelGraph &graph,
       append(pieces, std::move(candidate));
   }
   if (!pieces.kernels.empty() &&
-      (!whole ||
+      (!whole || mayRunAlone(*whole) ||
        pieces.cost.getTime(target.numSMs) < whole->cost.getTime(target.numSMs)))
     return pieces;
   if (!whole)
